@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/outfuse/outfuse/core/outbox"
 )
+
+// commitTime is how long a quorum queue is given to commit an acknowledgement.
+const commitTime = 500 * time.Millisecond
 
 // subscription is one consumer on one channel. A receipt is a delivery tag.
 //
@@ -25,6 +29,8 @@ type subscription struct {
 	life context.Context
 	// turn is held while acknowledgements are written, which can outlast Ack.
 	turn chan struct{}
+	// lastAck belongs to whoever has the turn.
+	lastAck time.Time
 
 	mu sync.Mutex
 	// held guards against acknowledging twice, for which the broker closes the channel.
@@ -151,6 +157,7 @@ func (s *subscription) write(tags []uint64) error {
 			s.conn.abort() // the rest can't be tried again, so the broker must take them back
 			return err
 		}
+		s.lastAck = time.Now()
 	}
 	return nil
 }
@@ -160,16 +167,30 @@ func (s *subscription) Extend(context.Context) error { return context.Cause(s.li
 
 func (s *subscription) Close(ctx context.Context) error {
 	defer context.AfterFunc(ctx, s.conn.abort)()
+	s.conn.expectAnswer(func() { s.turn <- struct{}{} })
+	defer func() { <-s.turn }()
+	s.linger(ctx)
 	var err error
-	s.conn.expectAnswer(func() {
-		s.turn <- struct{}{}
-		defer func() { <-s.turn }()
-		// The broker answers once it has read every acknowledgement, and requeues the rest.
-		err = s.channel.Close()
-	})
+	// The broker answers once it has read every acknowledgement, and requeues the rest.
+	s.conn.expectAnswer(func() { err = s.channel.Close() })
 	s.conn.Close()
 	if err != nil {
 		return fmt.Errorf("rabbitmq: closing the subscription: %w", errors.Join(ctx.Err(), err))
 	}
 	return nil
+}
+
+// linger lets the last acknowledgements reach a quorum queue. Their channel keeps them back while the
+// queue is behind, and forgets them if it closes (rabbitmq-server issue 10327). Cancelling the consumer
+// would flush them, but would also let a standby overtake the messages that are still held.
+func (s *subscription) linger(ctx context.Context) {
+	wait := time.Until(s.lastAck.Add(commitTime))
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, time.Until(deadline)/2) // the rest is for closing
+	}
+	select {
+	case <-time.After(wait):
+	case <-s.life.Done():
+	case <-ctx.Done():
+	}
 }

@@ -212,6 +212,29 @@ func TestASingleActiveConsumerHandsOverInOrder(t *testing.T) {
 	wantBodies(standby, sent)
 }
 
+func TestABurstOfAcknowledgementsOutlivesAClose(t *testing.T) {
+	const acked, rounds = 300, 4 // one round alone can be lucky
+	url := servers.RabbitMQ(t)
+	h := newSourceHarness(t, url, "quorum")
+	for range rounds {
+		cfg := rabbitmq.SourceConfig{URL: url, Queue: rand.Text()}
+		h.Create(cfg.Queue)
+		h.publisher.fill(cfg.Queue, acked)
+		h.client.send("", cfg.Queue, amqp.Publishing{Body: []byte("held")})
+		sub, receipts := subscribe(t, cfg, acked+1), make([]outbox.Receipt, acked)
+		for i := range receipts {
+			receipts[i] = receive(t, sub).Receipt
+		}
+		receive(t, sub)
+		suite.Check(t, sub.Ack(t.Context(), receipts))
+		suite.Check(t, sub.Close(t.Context()))
+
+		if d := receive(t, subscribe(t, cfg, 1)); string(d.Body) != "held" {
+			t.Fatal("an acknowledged message came again")
+		}
+	}
+}
+
 func TestAPauseKeepsHeartbeatsGoingAndTakesOnlyTheWindow(t *testing.T) {
 	t.Parallel()
 	const window, heartbeat = 50, 2 * time.Second

@@ -1,4 +1,4 @@
-# docs/testing.md describes these targets.
+# docs/testing.md and docs/releasing.md describe these targets.
 
 # Where the test servers live. Package conformance/matrix/servers has the same rule.
 ifeq ($(OUTFUSE_SERVERS),)
@@ -16,28 +16,37 @@ ifeq ($(filter /%,$(firstword $(OUTFUSE_SERVERS))),)
 endif
 export OUTFUSE_SERVERS
 
-MODULES = $(shell go work edit -json | sed -n 's/.*"DiskPath": "\(.*\)".*/\1/p')
+MODULES = $(shell scripts/modules.sh)
 # tool is the path of a linter, in the prefix or on PATH.
 tool = $(or $(shell PATH="$(OUTFUSE_SERVERS)/bin:$$PATH" command -v $(1)),$(error $(1) is neither in $(OUTFUSE_SERVERS) nor on PATH))
-# each runs a command in every module, and fails at the end if it failed in any.
-each = failed=0; for module in $(MODULES); do echo "== $$module"; (cd $$module && $(1)) || failed=1; done; exit $$failed
+# each runs a command for every $$module, and fails at the end if it failed for any.
+each = failed=0; for module in $(MODULES); do echo "== $$module"; ($(1)) || failed=1; done; exit $$failed
 
-.PHONY: test lint servers tidy bench bench-command soak planted chaos endurance fuzz
+.PHONY: test lint servers tidy dist api bench bench-command soak planted chaos endurance fuzz
 
 test: servers
-	@scripts/test.sh $(TESTFLAGS) $(addsuffix /...,$(MODULES))
+	@scripts/test.sh $(TESTFLAGS) $(MODULES:%=./%/...)
 
 # With the tests' flag, each package is compiled once for both.
 lint: export GOFLAGS += -race
 lint: servers
 	@"$(call tool,actionlint)" .github/workflows/*.yml
-	@$(call each,GOWORK=off go vet ./... && GOWORK=off go build -o /dev/null ./... && "$(call tool,golangci-lint)" run --allow-serial-runners ./...)
+	@$(call each,scripts/standalone.sh $$module vet ./... && \
+		scripts/standalone.sh $$module build -o /dev/null ./... && \
+		cd $$module && "$(call tool,golangci-lint)" run --allow-serial-runners ./...)
 
 servers:
 	@scripts/servers.sh conformance/matrix/environment.yml "$(OUTFUSE_SERVERS)"
 
 tidy:
-	@$(call each,GOWORK=off go mod tidy)
+	@scripts/tidy.sh $(MODULES)
+
+dist: PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+dist:
+	@scripts/dist.sh $(PLATFORMS)
+
+api:
+	@go run -race ./conformance/matrix/release/api $(if $(filter 1,$(FORCE)),-force)
 
 bench: BENCH = .
 bench: servers

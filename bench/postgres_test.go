@@ -21,7 +21,7 @@ type database struct {
 	tb    testing.TB
 	url   string
 	pool  *pgxpool.Pool
-	store *postgres.Store[pgx.Tx]
+	store *postgres.Store
 	// queries counts those of the pool.
 	queries atomic.Int64
 }

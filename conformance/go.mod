@@ -6,7 +6,7 @@ require github.com/outfuse/outfuse/core v0.1.0
 
 require (
 	github.com/google/uuid v1.6.0 // indirect
-	golang.org/x/sync v0.24.0 // indirect
+	golang.org/x/sync v0.25.0 // indirect
 )
 
 replace github.com/outfuse/outfuse/core => ../core

@@ -115,21 +115,3 @@ require (
 	modernc.org/memory v1.12.1 // indirect
 	modernc.org/sqlite v1.64.0 // indirect
 )
-
-replace (
-	github.com/outfuse/outfuse/breakers/redis => ../../breakers/redis
-	github.com/outfuse/outfuse/core => ../../core
-	github.com/outfuse/outfuse/stores/dynamodb => ../../stores/dynamodb
-	github.com/outfuse/outfuse/stores/mongodb => ../../stores/mongodb
-	github.com/outfuse/outfuse/stores/mssql => ../../stores/mssql
-	github.com/outfuse/outfuse/stores/mysql => ../../stores/mysql
-	github.com/outfuse/outfuse/stores/postgres => ../../stores/postgres
-	github.com/outfuse/outfuse/stores/sqlite => ../../stores/sqlite
-	github.com/outfuse/outfuse/telemetry/otel => ../../telemetry/otel
-	github.com/outfuse/outfuse/telemetry/prometheus => ../../telemetry/prometheus
-	github.com/outfuse/outfuse/transports/aws => ../../transports/aws
-	github.com/outfuse/outfuse/transports/kafka => ../../transports/kafka
-	github.com/outfuse/outfuse/transports/nats => ../../transports/nats
-	github.com/outfuse/outfuse/transports/rabbitmq => ../../transports/rabbitmq
-	github.com/outfuse/outfuse/transports/webhook => ../../transports/webhook
-)

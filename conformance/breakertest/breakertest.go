@@ -110,13 +110,13 @@ func (f *fleet) tripBriefly(name breaker.Name) {
 	set := f.start(breaker.Config{CooldownCount: 1})
 	set.Tick(f.ctx, breaker.Sweep{Time: time.Now(), Interval: time.Millisecond})
 	f.trip(set, name)
-	time.Sleep(time.Until(set.State(name).NextTrial))
+	time.Sleep(time.Until(set.Status(name).NextTrial))
 }
 
 func (f *fleet) want(state breaker.State, name breaker.Name, rule string, sets ...*breaker.Set) {
 	f.sweep(sets...)
 	for _, set := range sets {
-		got := set.State(name).State
+		got := set.Status(name).State
 		f.require(got == state, "%s: %q is %s, want %s", rule, name, got, state)
 	}
 }

@@ -34,7 +34,7 @@ func tripIsShared(f *fleet) {
 	restarted := f.start(breaker.Config{})
 	f.want(breaker.Open, orders(), "a trip is shared", a, b, restarted)
 	f.require(!b.Allow(f.ctx, orders()).Allowed, "an open breaker allowed a call")
-	got, want := restarted.State(orders()), a.State(orders())
+	got, want := restarted.Status(orders()), a.Status(orders())
 	f.require(got.Cause == errDown.Error() && got.Trips == 1 && got.NextTrial.Equal(want.NextTrial),
 		"a trip is stored whole: got %+v, want %+v", got, want)
 }
@@ -49,13 +49,13 @@ func tripHappensOnce(f *fleet) {
 func cooldownIsShared(f *fleet) {
 	sets := f.startTen()
 	f.trip(sets[0], orders())
-	deadline := sets[0].State(orders()).NextTrial
+	deadline := sets[0].Status(orders()).NextTrial
 	for range 3 { // thirty sweeps in all, against a cooldown of ten
 		f.sweep(sets...)
 	}
 	for _, set := range sets {
-		f.require(!set.Allow(f.ctx, orders()).Allowed && set.State(orders()).NextTrial.Equal(deadline),
-			"the deadline is shared: got %+v, want it to stay %s", set.State(orders()), deadline)
+		f.require(!set.Allow(f.ctx, orders()).Allowed && set.Status(orders()).NextTrial.Equal(deadline),
+			"the deadline is shared: got %+v, want it to stay %s", set.Status(orders()), deadline)
 	}
 }
 
@@ -86,7 +86,7 @@ func failedTrial(f *fleet) {
 	sets, trial := claimTrial(f)
 	sets[0].Report(f.ctx, trial, errDown)
 	f.want(breaker.Open, orders(), "a failed trial is shared", sets...)
-	f.require(sets[1].State(orders()).Trips == 2, "trips are counted across processes: got %+v", sets[1].State(orders()))
+	f.require(sets[1].Status(orders()).Trips == 2, "trips are counted across processes: got %+v", sets[1].Status(orders()))
 }
 
 func holdOutlastsTrial(f *fleet) {

@@ -3,18 +3,18 @@ package matrix_test
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/outfuse/outfuse/conformance/matrix/release"
 )
 
-const ours = "github.com/outfuse/outfuse/"
+const ours = release.Prefix
 
 // clients has the library that each plugin is there for.
 var clients = map[string]string{
@@ -41,7 +41,10 @@ func TestAProgramGetsOnlyWhatItsModuleNeeds(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	published := publishedModules(t, root)
+	published, err := release.Published(t.Context(), root)
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, module := range published {
 		t.Run(module, func(t *testing.T) {
 			unwanted := []string{"github.com/testcontainers/", "github.com/moby/", "github.com/docker/", ours + "conformance/matrix", ours + "bench"}
@@ -72,23 +75,10 @@ func TestAProgramGetsOnlyWhatItsModuleNeeds(t *testing.T) {
 	}
 }
 
-func publishedModules(t *testing.T, root string) (modules []string) {
-	t.Helper()
-	var work struct{ Use []struct{ DiskPath string } }
-	if err := json.Unmarshal(runGo(t, root, "work", "edit", "-json", "go.work"), &work); err != nil {
-		t.Fatal(err)
-	}
-	for _, use := range work.Use {
-		if module := path.Clean(use.DiskPath); module != "conformance/matrix" && module != "bench" && module != "examples" {
-			modules = append(modules, module)
-		}
-	}
-	return modules
-}
-
 // graphOfAProgram makes a module outside the workspace that requires one of ours, and nothing else.
 func graphOfAProgram(t *testing.T, root, module string, published []string) string {
 	t.Helper()
+	// Any version does, since each is replaced.
 	goMod := fmt.Appendf(nil, "module program\n\ngo 1.26.0\n\nrequire %s v0.1.0\n", ours+module)
 	for _, sibling := range published {
 		goMod = fmt.Appendf(goMod, "replace %s => %q\n", ours+sibling, filepath.Join(root, sibling))

@@ -207,10 +207,10 @@ func (s countsBeforeDiscarding) Discard(ctx context.Context, r outbox.SlotsReque
 
 type listsWithoutOwner struct{ *memory.Store }
 
-// ListShelved takes an empty owner for no filter.
+// ListShelved takes an empty subscription for no filter.
 func (s listsWithoutOwner) ListShelved(ctx context.Context, q outbox.ShelfQuery) ([]outbox.Shelved, error) {
-	if q.Owner != nil && *q.Owner == "" {
-		q.Owner = nil
+	if q.Subscription != nil && *q.Subscription == "" {
+		q.Subscription = nil
 	}
 	return s.Store.ListShelved(ctx, q)
 }

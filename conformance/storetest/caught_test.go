@@ -115,9 +115,9 @@ func TestBrokenStoresAreCaught(t *testing.T) {
 			"Moves/three purgers fail no writer", "discarded by one purger",
 		},
 		{
-			"takes the sweeper for any owner",
+			"takes the sweeper for any subscription",
 			func(s *memory.Store) outbox.Store { return listsWithoutOwner{s} },
-			"ListShelved/applies every filter before the limit", "an empty Owner matches the sweeper",
+			"ListShelved/applies every filter before the limit", "an empty Subscription matches the sweeper",
 		},
 		{
 			"a swap ignores versions",

@@ -24,7 +24,7 @@ func inboxCases() []testCase {
 }
 
 func entry(id string) outbox.InboxEntry {
-	return outbox.InboxEntry{Consumer: "billing", ID: id, Expires: time.Now().Add(24 * time.Hour)}
+	return outbox.InboxEntry{Subscription: "billing", ID: id, Expires: time.Now().Add(24 * time.Hour)}
 }
 
 // adding is an effect that adds m, and then returns what then does.
@@ -93,12 +93,12 @@ func effectCommitsOnce(r *rig) {
 	long, now := strings.Repeat("é", outbox.MaxNameBytes/2+1), time.Now()
 	for _, e := range []outbox.InboxEntry{
 		{ID: "2", Expires: now},
-		{Consumer: "billing", Expires: now},
-		{Consumer: "billing", ID: "2"},
-		{Consumer: long, ID: "2", Expires: now},
-		{Consumer: "billing", ID: long, Expires: now},
-		{Consumer: "billing", ID: "2\x00", Expires: now},
-		{Consumer: "billing", ID: "\xff", Expires: now},
+		{Subscription: "billing", Expires: now},
+		{Subscription: "billing", ID: "2"},
+		{Subscription: long, ID: "2", Expires: now},
+		{Subscription: "billing", ID: long, Expires: now},
+		{Subscription: "billing", ID: "2\x00", Expires: now},
+		{Subscription: "billing", ID: "\xff", Expires: now},
 	} {
 		_, err := r.Inbox.Once(r.ctx, e, adding(message("k", "invalid"), succeed))
 		if _, ok := errors.AsType[*outbox.InvalidError](err); !ok {
@@ -152,7 +152,7 @@ func entriesCompareAsBytes(r *rig) {
 	}
 	for _, recorded := range []bool{false, true} {
 		for _, key := range keys {
-			e := outbox.InboxEntry{Consumer: key[0], ID: key[1], Expires: time.Date(9999, 12, 31, 23, 59, 59, 999_999_999, time.UTC)}
+			e := outbox.InboxEntry{Subscription: key[0], ID: key[1], Expires: time.Date(9999, 12, 31, 23, 59, 59, 999_999_999, time.UTC)}
 			wantEqual(r, "an entry is known by its exact consumer and id, such as "+show(key[:]), r.known(e), recorded)
 		}
 	}
@@ -180,7 +180,7 @@ func duplicateTakesOver(r *rig) {
 func expiryForgetsTheExpired(r *rig) {
 	by := time.Now().Add(time.Hour).Truncate(time.Second)
 	expiring := func(consumer, id string, after time.Duration) outbox.InboxEntry {
-		return outbox.InboxEntry{Consumer: consumer, ID: id, Expires: by.Add(after)}
+		return outbox.InboxEntry{Subscription: consumer, ID: id, Expires: by.Add(after)}
 	}
 	kept := []outbox.InboxEntry{expiring("billing", "kept", time.Millisecond), expiring("email", "1", time.Hour)}
 	expired := []outbox.InboxEntry{expiring("billing", "1", -time.Minute), expiring("billing", "2", 0), expiring("email", "3", -time.Second)}

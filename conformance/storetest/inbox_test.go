@@ -92,7 +92,7 @@ func TestBrokenInboxesAreCaught(t *testing.T) {
 		{"records in a transaction of its own", brokenInbox{once: recordsApart}, "a failed effect leaves nothing", "no entry is recorded after an error"},
 		{"ignores its context", brokenInbox{once: ignoresContext}, "a failed effect leaves nothing", "an ended context"},
 		{"pads ids", rekeys(func(e *outbox.InboxEntry) { e.ID = strings.TrimRight(e.ID, " ") }), "consumers and ids compare as bytes", `"a "`},
-		{"ignores the consumer", rekeys(func(e *outbox.InboxEntry) { e.Consumer = "any" }), "consumers and ids compare as bytes", "exact consumer and id"},
+		{"ignores the consumer", rekeys(func(e *outbox.InboxEntry) { e.Subscription = "any" }), "consumers and ids compare as bytes", "exact consumer and id"},
 		{"checks and then records", checksThenRecords(), "one of many duplicates commits", "only one commits"},
 		{"takes an open entry for a recorded one", takesBusyForDone(), "a duplicate takes over from one that fails", "one of its duplicates commits"},
 		{"expires early", brokenInbox{expire: func(r *outbox.ExpireRequest) { r.By = r.By.Add(time.Second) }}, "expiry forgets only what has expired", "kept until it expires"},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/outfuse/outfuse/core/memory"
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/core/storekit"
 )
 
 // The suite must not ask for more than the contracts do.
@@ -148,7 +149,7 @@ type laxTx struct {
 }
 
 func (tx *laxTx) Add(ctx context.Context, messages ...outbox.Message) ([]outbox.Ref, error) {
-	messages, _, err := outbox.Intake{MaxBodyBytes: laxBodyBytes}.Prepare(ctx, messages)
+	messages, _, err := storekit.Intake{MaxBodyBytes: laxBodyBytes}.Prepare(ctx, messages)
 	if err != nil {
 		return nil, err
 	}

@@ -15,14 +15,14 @@ func listingCases() []testCase {
 		{"ListShelved/pages in order of shelf id", listPages},
 		{"ListShelved/orders what is due by due time", listOrdersByDue},
 		{"ListShelved/leaves out content unless asked", listLeavesOutContent},
-		{"CountShelved/tallies one state by owner and topic", tallyGroups},
+		{"CountShelved/tallies one state by subscription and topic", tallyGroups},
 	}
 }
 
 func listFilters(r *rig) {
 	// Each differs from the first in one way.
 	a, b, c, d, e, f, g := letter("a"), letter("b"), letter("c"), letter("d"), letter("e"), letter("f"), letter("g")
-	b.State, c.Owner, d.Topic, e.ID = outbox.Dispatched, "billing", "invoices", a.ID
+	b.State, c.Subscription, d.Topic, e.ID = outbox.Dispatched, "billing", "invoices", a.ID
 	f.Reason, g.ShelvedAt = outbox.ReasonExpired, a.ShelvedAt.Add(time.Millisecond)
 	r.put(g, f, e, d, c, b, a)
 
@@ -36,8 +36,8 @@ func listFilters(r *rig) {
 		{"States matches a state", query{States: []outbox.State{outbox.Dispatched}}, []string{"b"}},
 		{"States matches no other state", query{States: []outbox.State{outbox.Scheduled, outbox.Quarantined}}, nil},
 		{"States matches any of several", query{States: []outbox.State{outbox.Dispatched, outbox.Dead}}, []string{"a", "b", "c", "d", "e", "f", "g"}},
-		{"Owner matches a subscription", query{Owner: new("billing")}, []string{"c"}},
-		{"an empty Owner matches the sweeper", query{Owner: new("")}, []string{"a", "b", "d", "e", "f", "g"}},
+		{"Subscription matches a subscription", query{Subscription: new("billing")}, []string{"c"}},
+		{"an empty Subscription matches the sweeper", query{Subscription: new("")}, []string{"a", "b", "d", "e", "f", "g"}},
 		{"Topic matches the topic", query{Topic: "invoices"}, []string{"d"}},
 		{"ShelfID matches the shelf id", query{ShelfID: "e"}, []string{"e"}},
 		{"ID matches the message's id", query{ID: "a"}, []string{"a", "e"}},
@@ -46,7 +46,7 @@ func listFilters(r *rig) {
 		{"After matches greater shelf ids", query{After: "e"}, []string{"f", "g"}},
 		{"other filters apply beside ShelfID", query{ShelfID: "a", Topic: "invoices"}, nil},
 		{"filters apply together", query{
-			States: []outbox.State{outbox.Dead}, Owner: new(""), Topic: topic, Reason: outbox.ReasonRefused, Since: a.ShelvedAt, After: "a",
+			States: []outbox.State{outbox.Dead}, Subscription: new(""), Topic: topic, Reason: outbox.ReasonRefused, Since: a.ShelvedAt, After: "a",
 		}, []string{"e", "g"}},
 	} {
 		r.wantListed(tc.rule, tc.query, tc.want...)
@@ -58,13 +58,13 @@ func listFilters(r *rig) {
 func listComparesAsBytes(r *rig) {
 	letters := each(awkwardText(), func(text string) outbox.Shelved {
 		s := letter(text)
-		s.Topic, s.Owner = text, text
+		s.Topic, s.Subscription = text, text
 		return s
 	})
 	r.put(letters...)
 	for _, text := range awkwardText() {
 		r.wantListed("Topic compares as bytes", outbox.ShelfQuery{Topic: text}, text)
-		r.wantListed("Owner compares as bytes", outbox.ShelfQuery{Owner: &text}, text)
+		r.wantListed("Subscription compares as bytes", outbox.ShelfQuery{Subscription: &text}, text)
 		r.wantListed("ID compares as bytes", outbox.ShelfQuery{ID: text}, text)
 		r.wantListed("ShelfID compares as bytes", outbox.ShelfQuery{ShelfID: text}, text)
 	}
@@ -94,7 +94,7 @@ func listOrdersByDue(r *rig) {
 	r.wantListed(rule+", before Limit applies", outbox.ShelfQuery{DueBy: at(3), Limit: 2}, "e", "D")
 	r.wantListed(rule+", in any time zone", outbox.ShelfQuery{DueBy: at(1).In(time.FixedZone("", 3600))}, "e")
 	r.wantListed("a message with no due time is never due", outbox.ShelfQuery{
-		States: []outbox.State{outbox.Scheduled}, Owner: new(""), DueBy: at(0).AddDate(8000, 0, 0),
+		States: []outbox.State{outbox.Scheduled}, Subscription: new(""), DueBy: at(0).AddDate(8000, 0, 0),
 	}, "e", "D", "c", "a", "f", "g")
 	r.wantShelf("without DueBy the order is that of shelf ids", "D", "a", "b", "c", "e", "f", "g")
 }
@@ -112,16 +112,16 @@ func listLeavesOutContent(r *rig) {
 
 func tallyGroups(r *rig) {
 	want := []outbox.Tally{
-		{Owner: "", Topic: "a", Count: 3},
-		{Owner: "", Topic: "A", Count: 1},
-		{Owner: "", Topic: "a ", Count: 1},
-		{Owner: "billing", Topic: "a", Count: 2},
-		{Owner: "Billing", Topic: "a", Count: 1},
+		{Subscription: "", Topic: "a", Count: 3},
+		{Subscription: "", Topic: "A", Count: 1},
+		{Subscription: "", Topic: "a ", Count: 1},
+		{Subscription: "billing", Topic: "a", Count: 2},
+		{Subscription: "Billing", Topic: "a", Count: 1},
 	}
 	for group, tally := range want {
 		for i := range tally.Count {
 			s := letter(fmt.Sprint(group, "-", i))
-			s.Owner, s.Topic = tally.Owner, tally.Topic
+			s.Subscription, s.Topic = tally.Subscription, tally.Topic
 			r.put(s)
 		}
 	}
@@ -129,17 +129,17 @@ func tallyGroups(r *rig) {
 	other.State = outbox.Dispatched
 	r.put(other)
 
-	wantSet(r, "CountShelved counts one state by owner and topic, compared as bytes", r.tally(outbox.Dead, 100), want)
+	wantSet(r, "CountShelved counts one state by subscription and topic, compared as bytes", r.tally(outbox.Dead, 100), want)
 	wantSet(r, "a state with no messages has no tallies", r.tally(outbox.Scheduled, 100), nil)
 	const limit = 4
 	total := 0
 	for _, tally := range r.tally(outbox.Dead, limit) {
 		if !slices.ContainsFunc(want, func(whole outbox.Tally) bool {
-			return whole.Owner == tally.Owner && whole.Topic == tally.Topic && 0 < tally.Count && tally.Count <= whole.Count
+			return whole.Subscription == tally.Subscription && whole.Topic == tally.Topic && 0 < tally.Count && tally.Count <= whole.Count
 		}) {
 			r.failf("a tally cut short by Limit is part of the whole, and never zero: got %s", show(tally))
 		}
 		total += tally.Count
 	}
-	wantEqual(r, "CountShelved stops at Limit, over all owners and topics together", total, limit)
+	wantEqual(r, "CountShelved stops at Limit, over all subscriptions and topics together", total, limit)
 }

@@ -162,7 +162,7 @@ func purgersFailNoWriter(r *rig) {
 			r.add(m)
 		}
 	})
-	due := outbox.ShelfQuery{States: []outbox.State{outbox.Dispatched}, Owner: new(""), DueBy: at(1), Limit: 50}
+	due := outbox.ShelfQuery{States: []outbox.State{outbox.Dispatched}, Subscription: new(""), DueBy: at(1), Limit: 50}
 	purged := r.race(purgers, func(p int) (n int) {
 		random := seeded(p)
 		for list := slots(r.list(due)); len(list) > 0; list = slots(r.list(due)) {

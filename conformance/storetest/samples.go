@@ -67,7 +67,7 @@ func deadLabel() outbox.Label {
 // fullLabel sets every field, each to something else than deadLabel does.
 func fullLabel() outbox.Label {
 	return outbox.Label{
-		Owner: "billing", State: outbox.Quarantined, ShelvedAt: at(2001), Due: at(3002),
+		Subscription: "billing", State: outbox.Quarantined, ShelvedAt: at(2001), Due: at(3002),
 		Attempts: 70_000, Reason: outbox.ReasonExhausted, LastError: strings.Repeat("'😀\\\"\n", 128),
 	}
 }

@@ -70,7 +70,7 @@ func putAddsAtVersionOne(r *rig) {
 func putRefusesTakenID(r *rig) {
 	r.put(letter("taken"))
 	rival := outbox.Shelved{Slot: firstSlot("taken"), Label: fullLabel(), Message: onTopic("invoices", fullMessage("rival"))[0]}
-	r.wantError("PutShelved refuses a shelf id that is taken, under any owner or topic", r.Store.PutShelved(r.ctx, rival), outbox.ErrConflict)
+	r.wantError("PutShelved refuses a shelf id that is taken, under any subscription or topic", r.Store.PutShelved(r.ctx, rival), outbox.ErrConflict)
 	r.wantShelved("a refused PutShelved changes nothing", r.shelved("taken"), letter("taken"))
 
 	r.discard(firstSlot("taken"))
@@ -90,7 +90,7 @@ func relabelReplaces(r *rig) {
 		r.wantError("Relabel refuses an old version", r.relabel(stale, deadLabel()), outbox.ErrConflict)
 		r.wantShelved("Relabel replaces the whole label, and adds one to the version", r.shelved("a"), s)
 		r.wantListed("a message is listed under its new label", outbox.ShelfQuery{
-			States: []outbox.State{label.State}, Owner: &label.Owner, DueBy: label.Due, ID: s.ID,
+			States: []outbox.State{label.State}, Subscription: &label.Subscription, DueBy: label.Due, ID: s.ID,
 		}, "a")
 	}
 	r.wantListed("a message is no longer listed under its old label", outbox.ShelfQuery{DueBy: fullLabel().Due})

@@ -106,7 +106,7 @@ func (r *rig) wantMessage(rule string, got, want outbox.Message) {
 
 func (r *rig) wantShelved(rule string, got, want outbox.Shelved) {
 	wantEqual(r, rule+": Slot", got.Slot, want.Slot)
-	wantEqual(r, rule+": Owner", got.Owner, want.Owner)
+	wantEqual(r, rule+": Subscription", got.Subscription, want.Subscription)
 	wantEqual(r, rule+": State", got.State, want.State)
 	wantEqual(r, rule+": Attempts", got.Attempts, want.Attempts)
 	wantEqual(r, rule+": Reason", got.Reason, want.Reason)

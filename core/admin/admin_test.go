@@ -223,7 +223,7 @@ func TestFiltersSelectWhatIsListedAndDropped(t *testing.T) {
 		f.shelve("a", "1", outbox.Label{State: outbox.Dead, Reason: outbox.ReasonRefused})
 		time.Sleep(time.Hour)
 		f.shelve("b", "2", outbox.Label{State: outbox.Dead})
-		f.shelve("a", "3", outbox.Label{State: outbox.Quarantined, Owner: "billing"})
+		f.shelve("a", "3", outbox.Label{State: outbox.Quarantined, Subscription: "billing"})
 		f.shelve("a", "4", outbox.Label{State: outbox.Dispatched})
 
 		f.wantListed(admin.Filter{}, "1", "2", "3")
@@ -243,6 +243,9 @@ func TestFiltersSelectWhatIsListedAndDropped(t *testing.T) {
 			f.t.Errorf("for no shelf id, got %v", err)
 		}
 
+		if n, err := f.Drop(ctx, admin.Filter{ID: ""}, admin.DropOptions{}); n != 0 || err == nil {
+			t.Errorf("an empty filter dropped %d, with error %v", n, err)
+		}
 		f.wantCount(2)(f.Drop(ctx, admin.Filter{Topic: "a"}, admin.DropOptions{}))
 		f.wantCount(0)(f.Drop(ctx, admin.Filter{Topic: "a"}, admin.DropOptions{}))
 		f.wantListed(admin.Filter{States: []outbox.State{outbox.Dead, outbox.Quarantined, outbox.Dispatched}}, "2", "4")
@@ -269,11 +272,11 @@ func TestReplayKeepsOrderAndRateAndEndsThoughMessagesDieAgain(t *testing.T) {
 
 func TestAConsumersMessageIsReplayedToThatConsumerAlone(t *testing.T) {
 	virtually(t, admin.Config{}, func(ctx context.Context, f *fixture) {
-		f.shelve("t", "1", outbox.Label{State: outbox.Quarantined, Owner: "billing", Attempts: 3})
+		f.shelve("t", "1", outbox.Label{State: outbox.Quarantined, Subscription: "billing", Attempts: 3})
 		f.wantCount(1)(f.Replay(ctx, admin.Filter{}, admin.ReplayOptions{}))
 		f.wantPending("t")
 		due, err := f.store.ListShelved(ctx, outbox.ShelfQuery{States: []outbox.State{outbox.Dead}, DueBy: time.Now(), Limit: 1})
-		if f.ok(err); len(due) != 1 || due[0].Owner != "billing" || due[0].Attempts != 0 {
+		if f.ok(err); len(due) != 1 || due[0].Subscription != "billing" || due[0].Attempts != 0 {
 			f.t.Errorf("due: %+v", due)
 		}
 	})

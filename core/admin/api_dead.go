@@ -171,7 +171,7 @@ func (h *handler) replay(ctx context.Context, r bulkRequest) (bulkReply, error) 
 }
 
 func (h *handler) drop(ctx context.Context, r bulkRequest) (bulkReply, error) {
-	return h.bulk(ctx, r, func(f Filter) (int, error) { return h.admin.Drop(ctx, f, DropOptions{}) })
+	return h.bulk(ctx, r, func(f Filter) (int, error) { return h.admin.Drop(ctx, f, DropOptions{All: true}) })
 }
 
 func (h *handler) bulk(ctx context.Context, r bulkRequest, act func(Filter) (int, error)) (reply bulkReply, err error) {

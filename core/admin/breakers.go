@@ -45,7 +45,7 @@ func (a *Admin) order(ctx context.Context, action Action, name breaker.Name, rea
 	}
 	set := a.cfg.Breakers
 	a.refreshBreakers(ctx) // only to tell what it was: the order reads the breaker afresh
-	before, attrs := set.State(name), []slog.Attr{slog.String(string(name.Kind), name.Name)}
+	before, attrs := set.Status(name), []slog.Attr{slog.String(string(name.Kind), name.Name)}
 	if reason != "" {
 		attrs = append(attrs, slog.String("reason", reason))
 	}
@@ -55,7 +55,7 @@ func (a *Admin) order(ctx context.Context, action Action, name breaker.Name, rea
 	}
 	a.logAction(ctx, action, attrs...)
 
-	after := set.State(name)
+	after := set.Status(name)
 	if set.Store() != nil && (after.State != before.State || after.Trips != before.Trips) {
 		if err := activity.Remember(ctx, set.Store(), activity.NewTransition(before.State, after, operatorOf(ctx))); err != nil {
 			a.cfg.Logger.WarnContext(ctx, "the order stands, but is missing from the list of transitions", "error", err)

@@ -159,9 +159,9 @@ func TestBreakersThatHangDoNotSlowHealthAndAFailedOrderIsLogged(t *testing.T) {
 func TestAPinSparesWhatIsQuarantinedLater(t *testing.T) {
 	virtually(t, admin.Config{}, func(ctx context.Context, f *fixture) {
 		for range 3 {
-			f.shelve("t", "retrying", outbox.Label{Owner: "mail", State: outbox.Dead})
+			f.shelve("t", "retrying", outbox.Label{Subscription: "mail", State: outbox.Dead})
 		}
-		f.shelve("t", "counted", outbox.Label{Owner: "mail", State: outbox.Quarantined})
+		f.shelve("t", "counted", outbox.Label{Subscription: "mail", State: outbox.Quarantined})
 		pinned, _, err := f.Pin(ctx, admin.Filter{States: []outbox.State{outbox.Quarantined}})
 		f.ok(err)
 		time.Sleep(time.Second)
@@ -211,7 +211,7 @@ func TestAHoldReachesEveryProcessWithinTwoSweeps(t *testing.T) {
 				c, email := f.consumer(b, func(context.Context) error { return nil })
 				f.start(s.Run)
 				f.start(c.Run)
-				states = append(states, email.State, func() breaker.Status { return s.Breakers().State(breaker.Topic("orders")) })
+				states = append(states, email.Status, func() breaker.Status { return s.Breakers().Status(breaker.Topic("orders")) })
 				time.Sleep(333 * time.Millisecond)
 			}
 			f.add(messages("orders", 1)...)

@@ -159,15 +159,15 @@ func (a *Admin) countShelf(ctx context.Context, r *report) error {
 }
 
 func (r *report) add(state outbox.State, t outbox.Tally) {
-	switch sweepers := t.Owner == ""; {
+	switch sweepers := t.Subscription == ""; {
 	case sweepers && state == outbox.Dead:
 		r.topic(t.Topic).Dead = t.Count
 	case sweepers && state == outbox.Scheduled:
 		r.topic(t.Topic).Scheduled = t.Count
 	case !sweepers && state == outbox.Dead:
-		r.subscription(t.Owner).Dead += t.Count
+		r.subscription(t.Subscription).Dead += t.Count
 	case !sweepers && state == outbox.Quarantined:
-		r.subscription(t.Owner).Quarantined += t.Count
+		r.subscription(t.Subscription).Quarantined += t.Count
 	}
 }
 

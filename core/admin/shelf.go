@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,10 @@ type Filter struct {
 	After, Through string
 	// Limit, if set, selects only the first so many.
 	Limit int
+}
+
+func (f Filter) narrows() bool {
+	return cmp.Or(f.ID, f.ShelfID, f.Topic, f.Subscription, string(f.Reason), f.After, f.Through) != "" || !f.Since.IsZero() || !f.Until.IsZero()
 }
 
 // attrs says what a filter selects, for the log.
@@ -131,7 +136,7 @@ func (a *Admin) Replay(ctx context.Context, f Filter, opts ReplayOptions) (int, 
 func (a *Admin) replay(ctx context.Context, page []outbox.Shelved) (replayed int, err error) {
 	var requeue outbox.SlotsRequest
 	for _, m := range page {
-		if m.Owner == "" {
+		if m.Subscription == "" {
 			requeue.Slots = append(requeue.Slots, m.Slot)
 			continue
 		}
@@ -149,11 +154,17 @@ func (a *Admin) replay(ctx context.Context, page []outbox.Shelved) (replayed int
 
 // DropOptions changes how [Admin.Drop] works.
 type DropOptions struct {
+	// All allows a filter that has at most States and Limit. Without it, an id that is empty by
+	// mistake can't drop every message.
+	All      bool
 	Progress Progress
 }
 
 // Drop deletes the messages that match for good, and returns how many, even with an error.
 func (a *Admin) Drop(ctx context.Context, f Filter, opts DropOptions) (int, error) {
+	if !opts.All && !f.narrows() {
+		return 0, misuse("the filter matches every message: narrow it, or set All")
+	}
 	return a.change(ctx, ActionDrop, f, pageSize, opts.Progress, func(page []outbox.Shelved) (int, error) {
 		var r outbox.SlotsRequest
 		for _, m := range page {
@@ -194,7 +205,7 @@ func (a *Admin) pages(ctx context.Context, f Filter, size int) iter.Seq2[[]outbo
 			q.States = []outbox.State{outbox.Dead, outbox.Quarantined}
 		}
 		if f.Subscription != "" {
-			q.Owner = &f.Subscription
+			q.Subscription = &f.Subscription
 		}
 		left := f.Limit
 		if left <= 0 {

@@ -29,7 +29,7 @@ type Summary struct {
 func SummaryOf(m outbox.Shelved) Summary {
 	return Summary{
 		ID: m.ID, Topic: m.Topic, Reason: m.Reason, State: m.State, Key: m.Key, Type: m.Type, ContentType: m.ContentType,
-		Subscription: m.Owner, Attempts: m.Attempts, LastError: m.LastError,
+		Subscription: m.Subscription, Attempts: m.Attempts, LastError: m.LastError,
 		CreatedAt: m.CreatedAt.UTC(), Since: m.ShelvedAt.UTC(), Due: m.Due.UTC(), ShelfID: m.ShelfID,
 	}
 }

@@ -54,7 +54,7 @@ func (p *process) call(results ...error) {
 
 func (p *process) want(state breaker.State) {
 	p.t.Helper()
-	if got := p.State(orders); got.State != state {
+	if got := p.Status(orders); got.State != state {
 		p.t.Fatalf("the breaker is %+v, want %s", got, state)
 	}
 }
@@ -86,7 +86,7 @@ func TestAPolicyGivesOneBreakerItsOwnSettings(t *testing.T) {
 			}})
 			other := breaker.Topic("other")
 			p.Report(t.Context(), p.Allow(t.Context(), other), errDown)
-			if got := p.State(other).State; got != breaker.Closed {
+			if got := p.Status(other).State; got != breaker.Closed {
 				t.Errorf("another breaker is %s after one failure", got)
 			}
 

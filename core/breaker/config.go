@@ -33,8 +33,6 @@ type Config struct {
 	// Store holds the shared state. A sweeper defaults it to its own store. With none, the set
 	// neither shares its state nor hears orders from other processes.
 	Store Store
-	// Only, if set, is the one breaker that the set reads from the store. By default it reads all.
-	Only Name
 	// Threshold is how many failures in a row open a breaker. For a topic, a failure is a batch in
 	// which nothing was confirmed. It defaults to 3.
 	Threshold int

@@ -36,6 +36,6 @@ func (s *Set) tickCustom(ctx context.Context) {
 
 	for topic := range withheld {
 		e := event{signal: failedTooOften, now: time.Now(), until: sweepTime, cause: "tripped by the custom breaker"}
-		s.advance(ctx, s.State(Topic(topic)), e)
+		s.advance(ctx, s.Status(Topic(topic)), e)
 	}
 }

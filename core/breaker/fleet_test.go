@@ -102,9 +102,9 @@ func (f *fleet) settle() breaker.State {
 			p.sweep()
 		}
 	}
-	stored := start(f.t, breaker.Config{Store: f.store}).State(orders)
+	stored := start(f.t, breaker.Config{Store: f.store}).Status(orders)
 	for i, p := range f.processes {
-		if got := p.State(orders); got.State != stored.State || got.Trips != stored.Trips {
+		if got := p.Status(orders); got.State != stored.State || got.Trips != stored.Trips {
 			f.t.Fatalf("seed %d: process %d has %+v, and the store %+v", f.seed, i, got, stored)
 		}
 	}

@@ -44,7 +44,7 @@ func (s *Set) order(ctx context.Context, name Name, what signal, reason string) 
 	var to Status
 	var version int64
 	if s.cfg.Store == nil {
-		to, _ = s.State(name).next(e)
+		to, _ = s.Status(name).next(e)
 	} else if err := record.Retry(func() error {
 		r, err := record.Get[stored](ctx, s.cfg.Store, recordPrefix+name.String())
 		if err != nil {

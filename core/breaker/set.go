@@ -17,7 +17,8 @@ import (
 // with [Set.Report]. It is safe for concurrent use, and touches its store only on a transition, in
 // [Set.Tick], and where a method says so. While the store can't be reached it goes on locally.
 type Set struct {
-	cfg Config
+	cfg  Config
+	only Name // if set, the one breaker that is read from the store
 
 	mu       sync.Mutex
 	circuits map[Name]*circuit // absent means closed, with no failures
@@ -52,12 +53,15 @@ func (c *circuit) failing(interval time.Duration) bool {
 }
 
 // New returns a set in which every breaker is closed, until a [Set.Tick] reads the store.
-func New(cfg Config) (*Set, error) {
+func New(cfg Config) (*Set, error) { return NewSingle(Name{}, cfg) }
+
+// NewSingle is [New] for a set that is asked about one breaker alone, and so reads only that one from the store.
+func NewSingle(name Name, cfg Config) (*Set, error) {
 	cfg, err := cfg.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	return &Set{cfg: cfg, circuits: make(map[Name]*circuit), sweep: Sweep{Interval: time.Second}}, nil
+	return &Set{cfg: cfg, only: name, circuits: make(map[Name]*circuit), sweep: Sweep{Interval: time.Second}}, nil
 }
 
 // Store returns where the set shares its state, or nil.
@@ -80,7 +84,7 @@ func (s *Set) Allow(ctx context.Context, name Name) Permit { return s.allow(ctx,
 func (s *Set) TryNow(ctx context.Context, name Name) Permit { return s.allow(ctx, name, true) }
 
 func (s *Set) allow(ctx context.Context, name Name, early bool) Permit {
-	if s.State(name).State == Closed {
+	if s.Status(name).State == Closed {
 		return Permit{Name: name, Allowed: true}
 	}
 	cooldown := s.policy(name).Cooldown
@@ -145,8 +149,8 @@ func (s *Set) Tripped() []Status {
 	return tripped
 }
 
-// State returns what this process knows of one breaker.
-func (s *Set) State(name Name) Status {
+// Status returns what this process knows of one breaker.
+func (s *Set) Status(name Name) Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c := s.circuits[name]; c != nil {
@@ -219,6 +223,10 @@ func (s *Set) announce(ctx context.Context, t Transition) {
 	level := slog.LevelInfo
 	if t.To.State == Open || t.To.State == Held {
 		level = slog.LevelWarn
+	}
+	// A sweeper also sees consumers' breakers, each of which logs for itself.
+	if t.Observed && t.To.Name.Kind != KindTopic && s.only == (Name{}) {
+		level = slog.LevelDebug
 	}
 	attrs := []slog.Attr{slog.String(string(t.To.Name.Kind), t.To.Name.Name), slog.String("from", string(t.From))}
 	switch {

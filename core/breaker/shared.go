@@ -96,11 +96,11 @@ func (s *Set) refreshWithin(ctx context.Context, timeout time.Duration) error {
 }
 
 func (s *Set) list(ctx context.Context) (map[string]record.Of[stored], error) {
-	if s.cfg.Only == (Name{}) {
+	if s.only == (Name{}) {
 		return record.List[stored](ctx, s.cfg.Store, recordPrefix)
 	}
-	r, err := record.Get[stored](ctx, s.cfg.Store, recordPrefix+s.cfg.Only.String())
-	return map[string]record.Of[stored]{s.cfg.Only.String(): r}, err
+	r, err := record.Get[stored](ctx, s.cfg.Store, recordPrefix+s.only.String())
+	return map[string]record.Of[stored]{s.only.String(): r}, err
 }
 
 // merge adopts what others have written, and claims the circuits that still need saving.

@@ -73,7 +73,7 @@ func (j *job) attempt() result {
 		return result{blame: refused}
 	}
 	a := &circuit.Attempt{ID: j.delivery.ID, Type: j.delivery.Type, Excused: j.history.excuses > 0}
-	e := observe.Handle{Subscription: j.cfg.Name, Message: j.delivery.Message, Retry: !j.history.failedAt.IsZero()}
+	e := observe.Handling{Subscription: j.cfg.Name, Message: j.delivery.Message, Retry: !j.history.failedAt.IsZero()}
 	ctx, began := j.notifier.StartHandle(j.handlerCtx, e), time.Now()
 	e.Err = j.call(ctx, a)
 	e.Took = time.Since(began)

@@ -37,18 +37,18 @@ func (d *DeadLetters) check() error {
 }
 
 const (
-	headerOwner    = "outfuse-dead-subscription"
-	headerTopic    = "outfuse-dead-topic"
-	headerReason   = "outfuse-dead-reason"
-	headerError    = "outfuse-dead-error"
-	headerAttempts = "outfuse-dead-attempts"
-	headerSince    = "outfuse-dead-since"
-	headerDue      = "outfuse-dead-due"
+	headerSubscription = "outfuse-dead-subscription"
+	headerTopic        = "outfuse-dead-topic"
+	headerReason       = "outfuse-dead-reason"
+	headerError        = "outfuse-dead-error"
+	headerAttempts     = "outfuse-dead-attempts"
+	headerSince        = "outfuse-dead-since"
+	headerDue          = "outfuse-dead-due"
 )
 
 type brokerBox struct {
 	DeadLetters
-	owner string
+	subscription string
 }
 
 func (b brokerBox) Subscribe(ctx context.Context, r outbox.SubscribeRequest) (outbox.Subscription, error) {
@@ -61,7 +61,7 @@ func (b brokerBox) open(d *outbox.Delivery) outbox.Label {
 		defer delete(d.Headers, name)
 		return d.Headers[name]
 	}
-	take(headerOwner)
+	take(headerSubscription)
 	d.Topic = cmp.Or(take(headerTopic), d.Topic)
 	attempts, _ := strconv.ParseUint(take(headerAttempts), 10, 16)
 	since, _ := time.Parse(time.RFC3339, take(headerSince))
@@ -79,7 +79,7 @@ func (b brokerBox) keep(ctx context.Context, l letter) error {
 	headers := make(map[string]string)
 	maps.Copy(headers, l.Headers)
 	maps.Copy(headers, map[string]string{
-		headerOwner: b.owner, headerTopic: l.Topic, headerReason: string(l.Reason), headerError: cmp.Or(l.LastError, "none"),
+		headerSubscription: b.subscription, headerTopic: l.Topic, headerReason: string(l.Reason), headerError: cmp.Or(l.LastError, "none"),
 		headerAttempts: strconv.Itoa(l.Attempts), headerSince: l.ShelvedAt.UTC().Format(time.RFC3339Nano),
 	})
 	e := outbox.Entry{Message: l.Message, Position: positionOf(l.id), QueuedAt: time.Now()}

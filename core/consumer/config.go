@@ -87,8 +87,8 @@ type BreakerConfig struct {
 	Store breaker.Store
 	// Threshold is how many different messages must fail in a row. It defaults to 5.
 	Threshold int
-	// Break is how long it stays open before a trial. It defaults to 30 s.
-	Break time.Duration
+	// Cooldown is how long it stays open before a trial. It defaults to 30 s.
+	Cooldown time.Duration
 	// Backoff computes each break. It defaults to [breaker.Fixed].
 	Backoff breaker.Backoff
 	// Manual holds it when it would open, until an operator resets it.
@@ -105,7 +105,7 @@ func (c Config) withDefaults(store Store) (Config, error) {
 		setting.Default("Timeout", &c.Timeout, 30*time.Second, time.Millisecond),
 		setting.Default("Grace", &c.Grace, 5*time.Second, 0),
 		setting.Default("Breaker.Threshold", &c.Breaker.Threshold, 5, 1),
-		setting.Default("Breaker.Break", &c.Breaker.Break, 30*time.Second, time.Millisecond),
+		setting.Default("Breaker.Cooldown", &c.Breaker.Cooldown, 30*time.Second, time.Millisecond),
 		setting.Default("RetryDelay", &c.RetryDelay, time.Second, time.Millisecond),
 		setting.Default("MaxRetryDelay", &c.MaxRetryDelay, max(time.Minute, c.RetryDelay), c.RetryDelay),
 		setting.Default("MaxAttempts", &c.MaxAttempts, 3, 1),

@@ -81,7 +81,7 @@ func New(store Store, source outbox.Source, cfg Config) (*Consumer, error) {
 		slots: make(chan struct{}, cfg.Concurrency), expiries: make(chan expirer, len(cfg.Handlers)),
 	}
 	if cfg.DeadLetters != nil {
-		c.letters = brokerBox{DeadLetters: *cfg.DeadLetters, owner: cfg.Name}
+		c.letters = brokerBox{DeadLetters: *cfg.DeadLetters, subscription: cfg.Name}
 	} else {
 		c.letters = newShelfBox(store, cfg.Name, min(cfg.RetryDelay, time.Second))
 	}
@@ -90,7 +90,7 @@ func New(store Store, source outbox.Source, cfg Config) (*Consumer, error) {
 	c.notifier = notify.New(cfg.Observers, c.reporter.Observer(), c.log)
 	c.own, err = circuit.New(circuit.Config{
 		Name: breaker.Subscription(cfg.Name), Store: b.Store, Failures: b.Threshold, Window: b.Threshold,
-		Break: b.Break, Backoff: b.Backoff, Manual: b.Manual, Hooks: c.notifier.Hooks(b.Hooks), Logger: cfg.Logger,
+		Cooldown: b.Cooldown, Backoff: b.Backoff, Manual: b.Manual, Hooks: c.notifier.Hooks(b.Hooks), Logger: cfg.Logger,
 	})
 	c.routes = newRoutes(cfg, c.own)
 	return c, err
@@ -111,7 +111,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
 	wg.Go(func() { c.reporter.Run(ctx) })
 	for _, g := range c.routes.guards() {
-		wg.Go(func() { g.Run(ctx) })
+		wg.Go(func() { _ = g.Run(ctx) })
 	}
 	wg.Go(func() { c.routes.watch(ctx) })
 	wg.Go(func() { c.expireInboxes(ctx) })

@@ -52,7 +52,7 @@ type view struct {
 }
 
 func (g *gate) look() view {
-	own := g.own.State()
+	own := g.own.Status()
 	v := view{ownClosed: own.State == breaker.Closed}
 	switch {
 	case g.own.Due(own):
@@ -61,7 +61,7 @@ func (g *gate) look() view {
 		return view{position: shut}
 	}
 	for _, dependency := range g.guards {
-		if dependency.State().State == breaker.Closed {
+		if dependency.Status().State == breaker.Closed {
 			continue
 		}
 		v.position = trialDue

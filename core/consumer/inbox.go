@@ -31,7 +31,7 @@ func Once[Tx any](inbox outbox.Inbox[Tx], handle func(ctx context.Context, tx Tx
 		}
 
 		var handlerErr error
-		entry := outbox.InboxEntry{Consumer: c.cfg.Name, ID: m.ID, Expires: time.Now().Add(c.cfg.InboxRetention)}
+		entry := outbox.InboxEntry{Subscription: c.cfg.Name, ID: m.ID, Expires: time.Now().Add(c.cfg.InboxRetention)}
 		_, err := inbox.Once(ctx, entry, func(ctx context.Context, tx Tx) error {
 			handlerErr = handle(ctx, tx, m)
 			return handlerErr

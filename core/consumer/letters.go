@@ -54,7 +54,7 @@ func (j *job) quarantine(reason outbox.Reason) ending {
 
 // setAside holds on to the message, and so to its key, until its dead letter is safe.
 func (j *job) setAside(state outbox.State, reason outbox.Reason, due time.Time) ending {
-	j.label.Owner, j.label.State, j.label.Reason, j.label.Due = j.cfg.Name, state, reason, due
+	j.label.Subscription, j.label.State, j.label.Reason, j.label.Due = j.cfg.Name, state, reason, due
 	j.label.ShelvedAt = j.label.ShelvedAt.Truncate(time.Millisecond) // as stores keep it
 	l := letter{Message: j.delivery.Message, Label: j.label, id: outbox.NewID()}
 	if j.feed.letters && !j.reread {

@@ -87,7 +87,7 @@ func (r *rig) shelve(owner string) {
 	id := outbox.NewID()
 	r.ok(r.store.PutShelved(r.t.Context(), outbox.Shelved{
 		Slot:    outbox.Slot{ShelfID: id},
-		Label:   outbox.Label{Owner: owner, State: outbox.Dead, ShelvedAt: time.Now(), Due: time.Now(), Reason: outbox.ReasonFailed},
+		Label:   outbox.Label{Subscription: owner, State: outbox.Dead, ShelvedAt: time.Now(), Due: time.Now(), Reason: outbox.ReasonFailed},
 		Message: outbox.Message{ID: id, Topic: topic},
 	}))
 }
@@ -115,7 +115,7 @@ func TestADroppedDeadLetterStaysDropped(t *testing.T) {
 		r.shelve("shop")
 		c := r.start(consumer.Config{Handlers: r.only(func(context.Context, outbox.Message) error { time.Sleep(2 * time.Second); return errBad })})
 		time.Sleep(time.Second)
-		_, err := r.admin.Drop(t.Context(), admin.Filter{}, admin.DropOptions{})
+		_, err := r.admin.Drop(t.Context(), admin.Filter{}, admin.DropOptions{All: true})
 		r.ok(err)
 		time.Sleep(time.Minute)
 		r.wantShelf(0, 0)
@@ -129,9 +129,9 @@ func TestADeadLetterDroppedInAPauseIsNotHandled(t *testing.T) {
 	for name, wait := range map[string]time.Duration{"after a reset": 0, "as the trial": 5 * time.Second} {
 		t.Run(name, func(t *testing.T) {
 			virtually(t, func(t *testing.T, r *rig) {
-				email := r.service("email", guard.Config{Break: 5 * time.Second})
+				email := r.service("email", guard.Config{Cooldown: 5 * time.Second})
 				r.holdALetter(r.store, email)
-				_, err := r.admin.Drop(t.Context(), admin.Filter{}, admin.DropOptions{})
+				_, err := r.admin.Drop(t.Context(), admin.Filter{}, admin.DropOptions{All: true})
 				r.ok(err)
 				if wait == 0 {
 					r.ok(email.Reset(t.Context()))
@@ -172,7 +172,7 @@ func (c *cutOff) Relabel(ctx context.Context, r outbox.RelabelRequest) error {
 func TestADeadLetterWhoseClaimRanOutIsLeftToItsNewOwner(t *testing.T) {
 	virtually(t, func(_ *testing.T, r *rig) {
 		view := &cutOff{store: r.store}
-		r.holdALetter(view, r.service("email", guard.Config{Break: time.Minute}))
+		r.holdALetter(view, r.service("email", guard.Config{Cooldown: time.Minute}))
 		view.down.Store(true)
 		r.start(consumer.Config{Handlers: r.failing(nil)})
 		time.Sleep(2 * time.Minute)
@@ -188,7 +188,7 @@ func TestADroppedDeadLetterIsNotReportedAsQuarantined(t *testing.T) {
 		r.shelve("shop")
 		c := r.start(consumer.Config{MaxAttempts: 1, Handlers: r.only(func(context.Context, outbox.Message) error { time.Sleep(2 * time.Second); return errBad })})
 		time.Sleep(time.Second)
-		_, err := r.admin.Drop(t.Context(), admin.Filter{}, admin.DropOptions{})
+		_, err := r.admin.Drop(t.Context(), admin.Filter{}, admin.DropOptions{All: true})
 		r.ok(err)
 		if time.Sleep(time.Minute); c.Stats().Quarantined != 0 {
 			t.Errorf("%+v", c.Stats())

@@ -66,14 +66,14 @@ func TestItTripsAtTheThreshold(t *testing.T) {
 
 func TestAHundredPausesGiveNothingBack(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
-		email := r.service("email", guard.Config{Break: time.Second})
+		email := r.service("email", guard.Config{Cooldown: time.Second})
 		r.send(5000, 50)
 		r.start(consumer.Config{Handlers: email.only()})
 		for range 100 {
 			email.down.Store(true)
-			r.until(func() bool { return email.State().State == breaker.Open })
+			r.until(func() bool { return email.Status().State == breaker.Open })
 			email.down.Store(false)
-			r.until(func() bool { return email.State().State == breaker.Closed })
+			r.until(func() bool { return email.Status().State == breaker.Closed })
 			time.Sleep(2 * callTime)
 		}
 		time.Sleep(time.Minute)
@@ -206,14 +206,14 @@ func TestProcessesShareOneTrial(t *testing.T) {
 
 func TestATypeHasABreakerOfItsOwn(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
-		email := r.service("email", guard.Config{Types: map[string]guard.Policy{"newsletter": {Threshold: 2, Break: time.Hour}}})
+		email := r.service("email", guard.Config{Types: map[string]guard.Policy{"newsletter": {Threshold: 2, Cooldown: time.Hour}}})
 		r.send(10, 0, typed("newsletter"), poison)
 		r.send(10, 0, typed("receipt"))
 		r.start(consumer.Config{Handlers: email.only(), Concurrency: 1, WhileOpen: consumer.DeadLetter})
 		time.Sleep(time.Minute)
 		r.wantAllOnce()
 		email.wantState(breaker.Closed)
-		if s := email.For("newsletter").State(); s.State != breaker.Open || s.Name.Name != "email/newsletter" || email.failures.Load() != 2 {
+		if s := email.For("newsletter").Status(); s.State != breaker.Open || s.Name.Name != "email/newsletter" || email.failures.Load() != 2 {
 			t.Errorf("after %d failures: %+v", email.failures.Load(), s)
 		}
 	})
@@ -235,7 +235,7 @@ func TestAnUndeclaredGuardChargesNothing(t *testing.T) {
 
 func TestALongPauseNeverReachesTheBrokersLimit(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
-		email := r.service("email", guard.Config{Break: 5 * time.Second})
+		email := r.service("email", guard.Config{Cooldown: 5 * time.Second})
 		email.down.Store(true)
 		r.send(20, 4)
 		r.start(consumer.Config{Handlers: email.only()})
@@ -274,7 +274,7 @@ func TestACallThatHangsPastItsDeadlineIsTheDependencysFailure(t *testing.T) {
 
 func TestACallFromBeforeAnOpeningIsNotChargedAfterIt(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
-		email := r.service("email", guard.Config{Break: time.Second})
+		email := r.service("email", guard.Config{Cooldown: time.Second})
 		recovery := time.Now().Add(2 * time.Second)
 		r.send(1, 1)
 		r.start(consumer.Config{MaxAttempts: 1, Timeout: 5 * time.Second, Handlers: r.only(func(ctx context.Context, _ outbox.Message) error {
@@ -316,7 +316,7 @@ func TestAPausedConsumerTakesNothing(t *testing.T) {
 
 func TestWaitingMessagesAreNotPickedWhileATrialRuns(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
-		email := r.service("email", guard.Config{Break: 10 * time.Second})
+		email := r.service("email", guard.Config{Cooldown: 10 * time.Second})
 		var runs atomic.Int64
 		r.send(10, 10)
 		r.start(consumer.Config{Concurrency: 2, Handlers: []consumer.Handler{{
@@ -387,7 +387,7 @@ func TestARelapseOpensTheBreakerAgain(t *testing.T) {
 			email.down.Store(false) // for one call
 			time.Sleep(10 * time.Minute)
 			r.wantHandled(1)
-			if r.wantShelf(0, 0); email.State().State == breaker.Closed {
+			if r.wantShelf(0, 0); email.Status().State == breaker.Closed {
 				t.Errorf("%+v: it is closed", c)
 			}
 		})

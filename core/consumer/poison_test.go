@@ -147,8 +147,8 @@ func TestAnOperatorSkipsPoisonThatNothingCanPass(t *testing.T) {
 		r.send(200, 1)
 		r.start(consumer.Config{Handlers: email.only()})
 		time.Sleep(5 * time.Minute)
-		if r.wantHandled(0); !strings.Contains(email.State().Cause, `message "1"`) {
-			t.Errorf("the cause doesn't name it: %+v", email.State())
+		if r.wantHandled(0); !strings.Contains(email.Status().Cause, `message "1"`) {
+			t.Errorf("the cause doesn't name it: %+v", email.Status())
 		}
 		r.ok(r.admin.SkipDelivery(t.Context(), "shop", "1"))
 		time.Sleep(40 * time.Second)

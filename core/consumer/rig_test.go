@@ -215,7 +215,7 @@ func (r *rig) wantQuarantined(reason outbox.Reason, attempts int) outbox.Shelved
 	r.t.Helper()
 	r.wantShelf(0, 1)
 	m := r.shelved(outbox.Quarantined)[0]
-	if m.Reason != reason || m.Attempts != attempts || m.Owner != "shop" {
+	if m.Reason != reason || m.Attempts != attempts || m.Subscription != "shop" {
 		r.t.Fatalf("quarantined as %+v, want %q after %d attempts", m.Label, reason, attempts)
 	}
 	return m
@@ -261,7 +261,7 @@ func (s *service) only() []consumer.Handler { return []consumer.Handler{s.handle
 
 func (s *service) wantState(want breaker.State) {
 	s.rig.t.Helper()
-	if got := s.State().State; got != want {
+	if got := s.Status().State; got != want {
 		s.rig.t.Fatalf("the breaker is %s, want %s", got, want)
 	}
 }

@@ -106,8 +106,8 @@ func (rs *routes) allClosed() bool {
 	rs.mu.Lock()
 	gated := rs.gated
 	rs.mu.Unlock()
-	stopped := func(g *guard.Guard) bool { return g.State().State != breaker.Closed }
-	return rs.own.State().State == breaker.Closed && !slices.ContainsFunc(gated, stopped)
+	stopped := func(g *guard.Guard) bool { return g.Status().State != breaker.Closed }
+	return rs.own.Status().State == breaker.Closed && !slices.ContainsFunc(gated, stopped)
 }
 
 // wantLetters leaves dead letters where they are while each would only be put back.

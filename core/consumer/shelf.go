@@ -17,9 +17,9 @@ const claimFor = 30 * time.Second
 
 // shelfBox keeps dead letters on a store's shelf. It is its own subscription, one at a time.
 type shelfBox struct {
-	shelf     outbox.Shelf
-	owner     string
-	pollEvery time.Duration
+	shelf        outbox.Shelf
+	subscription string
+	pollEvery    time.Duration
 
 	mu     sync.Mutex
 	last   outbox.Receipt
@@ -34,8 +34,8 @@ type claim struct {
 	lost  chan struct{}
 }
 
-func newShelfBox(shelf outbox.Shelf, owner string, pollEvery time.Duration) *shelfBox {
-	return &shelfBox{shelf: shelf, owner: owner, pollEvery: pollEvery, claims: make(map[outbox.Receipt]*claim)}
+func newShelfBox(shelf outbox.Shelf, subscription string, pollEvery time.Duration) *shelfBox {
+	return &shelfBox{shelf: shelf, subscription: subscription, pollEvery: pollEvery, claims: make(map[outbox.Receipt]*claim)}
 }
 
 func (b *shelfBox) Subscribe(context.Context, outbox.SubscribeRequest) (outbox.Subscription, error) {
@@ -59,7 +59,7 @@ func (b *shelfBox) Receive(ctx context.Context, limit int) (deliveries []outbox.
 
 func (b *shelfBox) claimDue(ctx context.Context, limit int, deliveries *[]outbox.Delivery) error {
 	due, err := b.shelf.ListShelved(ctx, outbox.ShelfQuery{
-		States: []outbox.State{outbox.Dead}, Owner: &b.owner, DueBy: time.Now(), Limit: limit, Content: true,
+		States: []outbox.State{outbox.Dead}, Subscription: &b.subscription, DueBy: time.Now(), Limit: limit, Content: true,
 	})
 	if err != nil {
 		return err

@@ -86,7 +86,7 @@ func TestAFailedProbeStopsCallsWhileItIsStillBeingLogged(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		go g.Run(t.Context())
+		go run(t, g)
 		if synctest.Wait(); call(t, g, nil) {
 			t.Error("a call followed the probe")
 		}

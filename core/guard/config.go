@@ -18,10 +18,10 @@ import (
 type Config struct {
 	// Threshold is how many failures in a row open the breaker. It defaults to 5.
 	Threshold int
-	// Rate, if set, opens it by the share of failures instead, and excludes Threshold.
-	Rate Rate
-	// Break is how long it stays open before a trial. It defaults to 30 s.
-	Break time.Duration
+	// FailureRate, if set, opens it by the share of failures instead, and excludes Threshold.
+	FailureRate FailureRate
+	// Cooldown is how long it stays open before a trial. It defaults to 30 s.
+	Cooldown time.Duration
 	// Backoff computes each break, from the number of trips in a row and the last error. It defaults
 	// to [breaker.Fixed]. An error that is an outbox.RetryAfterError lengthens the result.
 	Backoff breaker.Backoff
@@ -55,16 +55,16 @@ type Config struct {
 
 // Policy is the settings that a message type can have of its own. A field at zero keeps the guard's.
 type Policy struct {
-	Threshold int
-	Rate      Rate
-	Break     time.Duration
-	Backoff   breaker.Backoff
-	Timeout   time.Duration
+	Threshold   int
+	FailureRate FailureRate
+	Cooldown    time.Duration
+	Backoff     breaker.Backoff
+	Timeout     time.Duration
 }
 
-// Rate opens a breaker when a share of the latest calls have failed. Calls that are yet to be made
+// FailureRate opens a breaker when a share of the latest calls have failed. Calls that are yet to be made
 // count as successes.
-type Rate struct {
+type FailureRate struct {
 	// Share is above 0, and at most 1.
 	Share float64
 	// Calls is how many calls are looked at. It defaults to 20.
@@ -72,38 +72,38 @@ type Rate struct {
 }
 
 func (c Config) with(p Policy) Config {
-	if p.Threshold != 0 || p.Rate != (Rate{}) {
-		c.Threshold, c.Rate = p.Threshold, p.Rate
+	if p.Threshold != 0 || p.FailureRate != (FailureRate{}) {
+		c.Threshold, c.FailureRate = p.Threshold, p.FailureRate
 	}
 	if p.Backoff != nil {
 		c.Backoff = p.Backoff
 	}
-	c.Break, c.Timeout, c.Types = cmp.Or(p.Break, c.Break), cmp.Or(p.Timeout, c.Timeout), nil
+	c.Cooldown, c.Timeout, c.Types = cmp.Or(p.Cooldown, c.Cooldown), cmp.Or(p.Timeout, c.Timeout), nil
 	return c
 }
 
 func (c Config) withDefaults() (Config, error) {
 	var errs []error
-	if c.Rate != (Rate{}) {
+	if c.FailureRate != (FailureRate{}) {
 		if c.Threshold != 0 {
-			errs = append(errs, errors.New("both Threshold and Rate are set"))
+			errs = append(errs, errors.New("both Threshold and FailureRate are set"))
 		}
-		if !(c.Rate.Share > 0 && c.Rate.Share <= 1) {
-			errs = append(errs, fmt.Errorf("Rate.Share is %v, but must be above 0 and at most 1", c.Rate.Share))
+		if !(c.FailureRate.Share > 0 && c.FailureRate.Share <= 1) {
+			errs = append(errs, fmt.Errorf("FailureRate.Share is %v, but must be above 0 and at most 1", c.FailureRate.Share))
 		}
-		errs = append(errs, setting.Default("Rate.Calls", &c.Rate.Calls, 20, 1))
+		errs = append(errs, setting.Default("FailureRate.Calls", &c.FailureRate.Calls, 20, 1))
 	}
 	if c.ProbeEvery != 0 && c.Probe == nil {
 		errs = append(errs, errors.New("ProbeEvery is set, but Probe is not"))
 	}
 	errs = append(errs,
 		setting.Default("Threshold", &c.Threshold, 5, 1),
-		setting.Default("Break", &c.Break, 30*time.Second, time.Millisecond),
+		setting.Default("Cooldown", &c.Cooldown, 30*time.Second, time.Millisecond),
 		setting.Default("Timeout", &c.Timeout, 0, 0),
 		setting.Default("ProbeEvery", &c.ProbeEvery, 0, 0),
 	)
 	if _, calls := c.window(); calls > maxWindow {
-		errs = append(errs, fmt.Errorf("neither Threshold nor Rate.Calls may be over %d, but one is %d", maxWindow, calls))
+		errs = append(errs, fmt.Errorf("neither Threshold nor FailureRate.Calls may be over %d, but one is %d", maxWindow, calls))
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c, errors.Join(errs...)
@@ -113,9 +113,9 @@ const maxWindow = 1_000_000
 
 // window says how many failures among how many calls open the breaker.
 func (c Config) window() (failures, calls int) {
-	if c.Rate.Share == 0 {
+	if c.FailureRate.Share == 0 {
 		return c.Threshold, c.Threshold
 	}
 	const rounding = 1e-9 // 0.07 × 100 is a little over 7
-	return max(int(math.Ceil(c.Rate.Share*float64(c.Rate.Calls)-rounding)), 1), c.Rate.Calls
+	return max(int(math.Ceil(c.FailureRate.Share*float64(c.FailureRate.Calls)-rounding)), 1), c.FailureRate.Calls
 }

@@ -76,7 +76,7 @@ func (g *Guard) admit(ctx context.Context) (circuit.Call, *OpenError) {
 		return admitted, nil
 	}
 	for {
-		if s := g.State(); s.State != breaker.Closed && !g.circuit.Due(s) {
+		if s := g.Status(); s.State != breaker.Closed && !g.circuit.Due(s) {
 			return circuit.Call{}, g.refusal(s)
 		}
 		admitted, ok := g.circuit.Admit()
@@ -85,7 +85,7 @@ func (g *Guard) admit(ctx context.Context) (circuit.Call, *OpenError) {
 		} else if ok {
 			return admitted, nil
 		}
-		if s := g.State(); s.State != breaker.Closed {
+		if s := g.Status(); s.State != breaker.Closed {
 			return circuit.Call{}, g.refusal(s)
 		}
 	}

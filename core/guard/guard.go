@@ -65,7 +65,7 @@ func build(name string, store breaker.Store, cfg Config) (*Guard, error) {
 	failures, calls := cfg.window()
 	g.circuit, err = circuit.New(circuit.Config{
 		Name: g.name, Store: store, Failures: failures, Window: calls,
-		Break: cfg.Break, Backoff: cfg.Backoff, Manual: cfg.Manual, Hooks: g.notifier.Hooks(cfg.Hooks), Logger: cfg.Logger,
+		Cooldown: cfg.Cooldown, Backoff: cfg.Backoff, Manual: cfg.Manual, Hooks: g.notifier.Hooks(cfg.Hooks), Logger: cfg.Logger,
 	})
 	return g, err
 }
@@ -78,19 +78,19 @@ func (g *Guard) For(messageType string) *Guard {
 	return g
 }
 
-// State describes the breaker.
-func (g *Guard) State() breaker.Status {
+// Status describes the breaker.
+func (g *Guard) Status() breaker.Status {
 	if g.whole != g {
-		if s := g.whole.State(); s.State == breaker.Held {
+		if s := g.whole.Status(); s.State == breaker.Held {
 			return s
 		}
 	}
-	return g.circuit.State()
+	return g.circuit.Status()
 }
 
 // Ready returns an [*OpenError] unless the breaker is closed, or is waiting for a call to be its trial.
 func (g *Guard) Ready() error {
-	if s := g.State(); s.State != breaker.Closed && (g.cfg.Probe != nil || !g.circuit.Due(s)) {
+	if s := g.Status(); s.State != breaker.Closed && (g.cfg.Probe != nil || !g.circuit.Due(s)) {
 		return g.refusal(s)
 	}
 	return nil

@@ -43,7 +43,7 @@ func call(t *testing.T, g *guard.Guard, result error) (made bool) {
 
 func want(t *testing.T, g *guard.Guard, state breaker.State) {
 	t.Helper()
-	if got := g.State(); got.State != state {
+	if got := g.Status(); got.State != state {
 		t.Fatalf("%+v, want it %s", got, state)
 	}
 }
@@ -84,8 +84,8 @@ func TestWhatOpensIt(t *testing.T) {
 		{guard.Config{}, "xxxx.xxxx.xxxxx"},
 		{guard.Config{Threshold: 2, Counts: func(err error) bool { return !errors.Is(err, errMine) }}, "mmmxmxx"},
 		{guard.Config{Threshold: 2, Counts: func(error) bool { panic("oops") }}, "xx"},
-		{guard.Config{Rate: guard.Rate{Share: 0.5, Calls: 6}}, "xx....x.x.x"},
-		{guard.Config{Rate: guard.Rate{Share: 0.07, Calls: 100}}, "x.x.x.x.x.x.x"},
+		{guard.Config{FailureRate: guard.FailureRate{Share: 0.5, Calls: 6}}, "xx....x.x.x"},
+		{guard.Config{FailureRate: guard.FailureRate{Share: 0.07, Calls: 100}}, "x.x.x.x.x.x.x"},
 	} {
 		g := newGuard(t, nil, c.cfg)
 		for i, r := range c.calls {
@@ -176,8 +176,8 @@ func TestAnotherProbeFollowsOneThatHangsOrPanics(t *testing.T) {
 			}
 			return nil
 		}})
-		go g.Run(t.Context())
-		go g.Run(t.Context())
+		go run(t, g)
+		go run(t, g)
 		time.Sleep(29 * time.Second)
 		want(t, g, breaker.Closed)
 		for range 3 {
@@ -239,8 +239,8 @@ func TestRoundTripper(t *testing.T) {
 }
 
 func TestNewNamesEachMistake(t *testing.T) {
-	_, err := guard.New("", nil, guard.Config{Threshold: 2, Rate: guard.Rate{Share: 50}, Break: -1, ProbeEvery: 1})
-	for _, want := range []string{"the name", "both Threshold and Rate", "Rate.Share", "Break", "ProbeEvery"} {
+	_, err := guard.New("", nil, guard.Config{Threshold: 2, FailureRate: guard.FailureRate{Share: 50}, Cooldown: -1, ProbeEvery: 1})
+	for _, want := range []string{"the name", "both Threshold and FailureRate", "FailureRate.Share", "Cooldown", "ProbeEvery"} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q is not in: %v", want, err)
 		}
@@ -257,4 +257,10 @@ func TestANilPointerAsAnErrorIsAFailure(t *testing.T) {
 			t.Error("a call followed a failed probe")
 		}
 	})
+}
+
+func run(t *testing.T, g *guard.Guard) {
+	if err := g.Run(t.Context()); err != nil {
+		t.Error(err)
+	}
 }

@@ -24,25 +24,31 @@ type probing struct{ whole *Guard }
 // Run probes in the background, and keeps up with the shared state, until ctx ends. A consumer does
 // this for its guards. Without it, each is done in the first call that needs it, nothing probes a
 // closed breaker, and the console shows neither its traffic nor its past transitions.
-func (g *Guard) Run(ctx context.Context) {
+// It outlasts a store that is down, and returns nil.
+func (g *Guard) Run(ctx context.Context) error {
+	g.run(ctx)
+	return nil
+}
+
+func (g *Guard) run(ctx context.Context) {
 	defer g.reporter.Flush(ctx)
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { g.reporter.Run(ctx) })
 	for _, own := range g.types {
-		wg.Go(func() { own.Run(ctx) })
+		wg.Go(func() { own.run(ctx) })
 	}
 	for ctx.Err() == nil {
 		g.look(ctx)
 		select {
-		case <-time.After(min(lookEvery, g.cfg.Break)):
+		case <-time.After(min(lookEvery, g.cfg.Cooldown)):
 		case <-ctx.Done():
 		}
 	}
 }
 
 func (g *Guard) look(ctx context.Context) {
-	switch s := g.State(); {
+	switch s := g.Status(); {
 	case g.cfg.Probe == nil:
 	case g.circuit.Due(s):
 		if admitted, _ := g.circuit.Admit(); admitted.Trial() {

@@ -6,14 +6,14 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-type inboxKey struct{ consumer, id string }
+type inboxKey struct{ subscription, id string }
 
 // Once implements [outbox.Inbox].
 func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx context.Context, tx *Tx) error) (committed bool, err error) {
 	if err := e.Validate(); err != nil {
 		return false, err
 	}
-	key := inboxKey{e.Consumer, e.ID}
+	key := inboxKey{e.Subscription, e.ID}
 	if claimed, err := s.claim(ctx, key); !claimed {
 		return false, err
 	}

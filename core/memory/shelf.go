@@ -75,7 +75,7 @@ func (s *Store) CountShelved(ctx context.Context, q outbox.TallyQuery) (tallies 
 	err = s.locked(ctx, func() error {
 		for _, m := range s.shelf {
 			if m.State == q.State && q.Limit > 0 {
-				counts[outbox.Tally{Owner: m.Owner, Topic: m.Topic}]++
+				counts[outbox.Tally{Subscription: m.Subscription, Topic: m.Topic}]++
 				q.Limit--
 			}
 		}

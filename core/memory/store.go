@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/core/storekit"
 )
 
 // Config configures a [Store].
@@ -21,8 +22,8 @@ type Config struct {
 
 // Store is an [outbox.Store] and an [outbox.Inbox] in memory.
 type Store struct {
-	intake outbox.Intake
-	hints  outbox.Hints
+	intake storekit.Intake
+	hints  storekit.Hints
 
 	mu       sync.Mutex
 	position int64
@@ -43,7 +44,7 @@ var (
 // NewStore returns an empty store.
 func NewStore(cfg Config) *Store {
 	return &Store{
-		intake:  outbox.Intake{Hook: cfg.AddHook},
+		intake:  storekit.Intake{Hook: cfg.AddHook},
 		queues:  make(map[string][]*outbox.Entry),
 		shelf:   make(map[string]*outbox.Shelved),
 		records: make(map[string]outbox.Record),

@@ -20,8 +20,8 @@ type Observer struct {
 	StartSend func(context.Context, Send) context.Context
 	Sent      func(context.Context, Send)
 	// StartHandle and Handled surround a consumer's call of a handler.
-	StartHandle func(context.Context, Handle) context.Context
-	Handled     func(context.Context, Handle)
+	StartHandle func(context.Context, Handling) context.Context
+	Handled     func(context.Context, Handling)
 
 	Called       func(context.Context, Call)
 	Probed       func(context.Context, Probe)
@@ -40,8 +40,8 @@ type Send struct {
 	Took    time.Duration
 }
 
-// Handle is one run of a handler.
-type Handle struct {
+// Handling is one run of a handler.
+type Handling struct {
 	Subscription string
 	Message      outbox.Message
 	// Retry is set if the message has failed before, or was put off.

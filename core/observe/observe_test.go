@@ -41,19 +41,19 @@ func (w *witness) note(ctx context.Context, what string, args ...any) {
 func (w *witness) observers() []observe.Observer {
 	return []observe.Observer{{
 		StartSend:   func(context.Context, observe.Send) context.Context { return nil },
-		StartHandle: func(context.Context, observe.Handle) context.Context { panic("bug") },
+		StartHandle: func(context.Context, observe.Handling) context.Context { panic("bug") },
 		Sent:        func(context.Context, observe.Send) { panic("bug") },
 	}, {
 		StartSend: func(ctx context.Context, _ observe.Send) context.Context {
 			return context.WithValue(ctx, spanKey{}, " in a span")
 		},
-		StartHandle: func(ctx context.Context, _ observe.Handle) context.Context {
+		StartHandle: func(ctx context.Context, _ observe.Handling) context.Context {
 			return context.WithValue(ctx, spanKey{}, " in a span")
 		},
 		Sent: func(ctx context.Context, e observe.Send) {
 			w.note(ctx, "sent %s %s, %d retried, in %s", e.Entries[0].ID, e.Results[0].Outcome, e.Retries, e.Took)
 		},
-		Handled: func(ctx context.Context, e observe.Handle) {
+		Handled: func(ctx context.Context, e observe.Handling) {
 			w.note(ctx, "%s %s %s, retry %t", e.Subscription, e.Message.ID, e.Outcome, e.Retry)
 		},
 		Called:   func(ctx context.Context, e observe.Call) { w.note(ctx, "called %s %t", e.Dependency, e.Err == nil) },

@@ -9,3 +9,8 @@
 // ends. A store compares strings as bytes, and keeps times to the millisecond or better. Those run
 // from 1970 to 9999, and only the zero time means none.
 package outbox
+
+import (
+	// With this, `go get` of a store or a transport also records the checksum of what the sweeper imports.
+	_ "golang.org/x/sync/semaphore"
+)

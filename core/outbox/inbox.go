@@ -11,7 +11,7 @@ type Inbox[Tx any] interface {
 	// Once runs effect in a new transaction that also records the entry, and commits if effect
 	// returns nil. It returns effect's error wrapped or as it is, and rolls back after a panic.
 	//
-	// If the entry's consumer and id are recorded already, nothing is committed, and it returns false
+	// If the entry's subscription and id are recorded already, nothing is committed, and it returns false
 	// and no error. Of several calls at once, only one commits, and no other returns false unless
 	// that one has. Where the database asks for a transaction to be retried, effect may run again.
 	//
@@ -20,7 +20,7 @@ type Inbox[Tx any] interface {
 	// transaction may or may not have committed, and calling again is safe.
 	Once(ctx context.Context, e InboxEntry, effect func(ctx context.Context, tx Tx) error) (committed bool, err error)
 
-	// ExpireInbox forgets some entries that have expired, of any consumer, and returns how many. That
+	// ExpireInbox forgets some entries that have expired, of any subscription, and returns how many. That
 	// is r.Limit if there may be more. A database that expires them by itself may return 0.
 	ExpireInbox(ctx context.Context, r ExpireRequest) (int, error)
 }
@@ -28,15 +28,15 @@ type Inbox[Tx any] interface {
 // InboxEntry says that a consumer has handled a message. Its strings are from 1 to [MaxNameBytes]
 // of UTF-8 without NUL, and compare as bytes.
 type InboxEntry struct {
-	Consumer string
-	ID       string
+	Subscription string
+	ID           string
 	// Expires is when the entry may be forgotten, to the millisecond. It counts until it has been.
 	Expires time.Time
 }
 
 // Validate returns an [*InvalidError] if no inbox would accept e.
 func (e InboxEntry) Validate() error {
-	for _, f := range [...]struct{ name, value string }{{"consumer", e.Consumer}, {"id", e.ID}} {
+	for _, f := range [...]struct{ name, value string }{{"subscription", e.Subscription}, {"id", e.ID}} {
 		if f.value == "" {
 			return &InvalidError{Field: f.name, Problem: "is empty, but the inbox needs one"}
 		}

@@ -3,6 +3,8 @@ package outbox
 import (
 	"context"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 // Message is what an application publishes. Only Topic is required. Every string in it must be
@@ -58,3 +60,6 @@ type Writer[Tx any] interface {
 	// After any other error, roll tx back.
 	Add(ctx context.Context, tx Tx, messages ...Message) ([]Ref, error)
 }
+
+// NewID returns a UUIDv7. Within a process, each sorts after the one before.
+func NewID() string { return uuid.Must(uuid.NewV7()).String() }

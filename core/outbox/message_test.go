@@ -40,3 +40,15 @@ func TestDedupTokenDiffersByTopicIDAndPosition(t *testing.T) {
 		seen[e.DedupToken()] = e
 	}
 }
+
+func TestNewIDsAreRisingUUIDv7s(t *testing.T) {
+	const length, versionAt = 36, 14
+	previous := ""
+	for range 10_000 {
+		id := outbox.NewID()
+		if len(id) != length || id[versionAt] != '7' || id <= previous {
+			t.Fatalf("got %q after %q", id, previous)
+		}
+		previous = id
+	}
+}

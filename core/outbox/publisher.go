@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"sync"
+
+	"github.com/outfuse/outfuse/core/internal/panics"
 )
 
 // Publisher hands messages to a destination.
@@ -55,7 +57,7 @@ func (f PublisherFunc) Publish(ctx context.Context, batch Batch) []Result {
 		wg.Go(func() {
 			defer func() {
 				if p := recover(); p != nil {
-					results[i] = Result{Outcome: Ambiguous, Err: fmt.Errorf("publisher panicked: %v", p)}
+					results[i] = Result{Outcome: Ambiguous, Err: fmt.Errorf("%w: %v", panics.ErrPublisher, p)}
 				}
 			}()
 			results[i] = f(ctx, batch.Entries[i])

@@ -24,7 +24,7 @@ type Shelf interface {
 	// q.DueBy is set, otherwise in order of shelf id.
 	ListShelved(ctx context.Context, q ShelfQuery) ([]Shelved, error)
 
-	// CountShelved counts the messages in one state, by owner and topic, in any order.
+	// CountShelved counts the messages in one state, by subscription and topic, in any order.
 	CountShelved(ctx context.Context, q TallyQuery) ([]Tally, error)
 
 	// Relabel replaces a message's label and adds one to its version.
@@ -87,12 +87,12 @@ const (
 // Label is what the shelf records about a message. Its strings are UTF-8 without NUL, and at most
 // [MaxNameBytes] long unless they say otherwise.
 type Label struct {
-	// Owner is a consumer's subscription, or empty for the sweeper.
-	Owner string
-	State State
+	// Subscription is the consumer that owns the message, or empty if the sweeper does.
+	Subscription string
+	State        State
 	// ShelvedAt is always set.
 	ShelvedAt time.Time
-	// Due is when the owner should act on it, or zero for never.
+	// Due is when that one should act on it, or zero for never.
 	Due      time.Time
 	Attempts int
 	Reason   Reason
@@ -140,10 +140,10 @@ func (r ShelveRequest) Handles() []Handle {
 type ShelfQuery struct {
 	// States matches any of these.
 	States []State
-	// Owner matches a subscription, or with an empty string the sweeper.
-	Owner   *string
-	Topic   string
-	ShelfID string
+	// Subscription matches one consumer's messages, or with an empty string the sweeper's.
+	Subscription *string
+	Topic        string
+	ShelfID      string
 	// ID matches the message's id.
 	ID     string
 	Reason Reason
@@ -162,15 +162,15 @@ type ShelfQuery struct {
 // TallyQuery says what [Shelf.CountShelved] counts.
 type TallyQuery struct {
 	State State
-	// Limit is where counting stops, over all owners and topics together. It is positive.
+	// Limit is where counting stops, over all subscriptions and topics together. It is positive.
 	Limit int
 }
 
-// Tally is how many messages an owner has on a topic. It is never zero.
+// Tally is how many messages a subscription, or the sweeper, has on a topic. It is never zero.
 type Tally struct {
-	Owner string
-	Topic string
-	Count int
+	Subscription string
+	Topic        string
+	Count        int
 }
 
 // RelabelRequest says what [Shelf.Relabel] changes.

@@ -39,3 +39,15 @@ type Migration struct {
 	// Script is in the database's own language, and includes the step that records the version.
 	Script string
 }
+
+// Watcher is a store that can tell a sweeper when to look, which shortens latency.
+// Hints may be lost, repeated or false, and usually come just before the commit.
+type Watcher interface {
+	// Watch calls hint with the topic of messages being added, until ctx ends.
+	// hint must not block, and may be called from several goroutines at once.
+	Watch(ctx context.Context, hint func(topic string))
+}
+
+// AddHook sees each message as it is added, and can set headers from the context, such as a trace.
+// m is a copy whose ID is set and whose Headers is never nil.
+type AddHook func(ctx context.Context, m *Message)

@@ -52,8 +52,13 @@ func inserts[Row any](rows []Row, sizeOf func(*Row) int) iter.Seq[[]Row] {
 const messageColumns = "id, topic, message_key, type, content_type, created_at, deliver_at, headers, body"
 
 func (s *Store[T]) messageArgs(args []any, m *outbox.Message) []any {
+	return s.storedArgs(args, m, headersArg(m.Headers))
+}
+
+// storedArgs takes the headers as they are stored.
+func (s *Store[T]) storedArgs(args []any, m *outbox.Message, headers any) []any {
 	return append(args, m.ID, m.Topic, m.Key, m.Type, m.ContentType,
-		s.timeArg(m.CreatedAt), s.timeArg(m.DeliverAt), headersArg(m.Headers), bodyArg(m.Body))
+		s.timeArg(m.CreatedAt), s.timeArg(m.DeliverAt), headers, bodyArg(m.Body))
 }
 
 // insert returns a statement that is rendered already.

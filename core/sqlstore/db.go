@@ -51,6 +51,11 @@ func BeginSQL(db *sql.DB) func(context.Context) (Transaction[Tx], error) {
 	}
 }
 
+// PoolSizeSQL is [Config.PoolSize] for a database/sql pool.
+func PoolSizeSQL(db *sql.DB) func() int {
+	return func() int { return db.Stats().MaxOpenConnections }
+}
+
 // FromSQL adapts a database/sql pool.
 func FromSQL(db *sql.DB) DB { return sqlDB{sqlConn{db}, db} }
 

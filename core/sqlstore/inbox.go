@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/outfuse/outfuse/core/outbox"
@@ -19,6 +20,10 @@ func (s *Store[T]) Once(ctx context.Context, e outbox.InboxEntry, effect func(ct
 	if err := e.Validate(); err != nil {
 		return false, err
 	}
+	if err := s.handlers().Acquire(ctx, 1); err != nil {
+		return false, fmt.Errorf("wait for a connection, since other handlers have the inbox's share of the pool: %w", err)
+	}
+	defer s.handlers().Release(1)
 	err = s.inTurn(ctx, func() error {
 		return storekit.Retry(ctx, s.cfg.Dialect.Transient, func() error {
 			committed, err = s.tryOnce(ctx, e, effect)
@@ -26,6 +31,17 @@ func (s *Store[T]) Once(ctx context.Context, e outbox.InboxEntry, effect func(ct
 		})
 	})
 	return committed, err
+}
+
+// mostHandlers keeps handlers that hang from taking every connection, and so stopping the sweeper,
+// the breakers and the application too.
+func (s *Store[T]) mostHandlers() int64 {
+	if s.cfg.PoolSize != nil {
+		if size := int64(s.cfg.PoolSize()); size > 0 {
+			return max(size-max(size/4, 1), 1)
+		}
+	}
+	return math.MaxInt64
 }
 
 // OnceSQL is [Store.Once] for a store that begins with [BeginSQL]. It gives effect the whole
@@ -70,8 +86,8 @@ func (s *Store[T]) tryOnce(ctx context.Context, e outbox.InboxEntry, effect func
 // record reports whether the entry is new.
 func (s *Store[T]) record(ctx context.Context, tx Conn, e outbox.InboxEntry) (fresh bool, err error) {
 	d := &s.cfg.Dialect
-	affected, err := tx.Exec(ctx, s.render(NewStatement("INSERT INTO {inbox} (consumer, id, expires) VALUES (?, ?, ?) "+d.IgnoreDuplicate,
-		s.keyArg(e.Consumer), s.keyArg(e.ID), s.timeArg(e.Expires))))
+	affected, err := tx.Exec(ctx, s.render(NewStatement("INSERT INTO {inbox} (subscription, id, expires) VALUES (?, ?, ?) "+d.IgnoreDuplicate,
+		s.keyArg(e.Subscription), s.keyArg(e.ID), s.timeArg(e.Expires))))
 	switch {
 	case err != nil && d.Duplicate != nil && d.Duplicate(err):
 		return false, nil

@@ -38,19 +38,19 @@ func HandlesJSON(handles []outbox.Handle) string { return listJSON(handles, newH
 func MovesJSON(moves []outbox.Move) string {
 	type row struct {
 		handleRow
-		ShelfID   string        `json:"shelf_id"`
-		Owner     string        `json:"owner"`
-		State     outbox.State  `json:"state"`
-		ShelvedAt string        `json:"shelved_at"`
-		Due       string        `json:"due,omitzero"`
-		Attempts  int           `json:"attempts"`
-		Reason    outbox.Reason `json:"reason"`
-		LastError string        `json:"last_error"`
+		ShelfID      string        `json:"shelf_id"`
+		Subscription string        `json:"subscription"`
+		State        outbox.State  `json:"state"`
+		ShelvedAt    string        `json:"shelved_at"`
+		Due          string        `json:"due,omitzero"`
+		Attempts     int           `json:"attempts"`
+		Reason       outbox.Reason `json:"reason"`
+		LastError    string        `json:"last_error"`
 	}
 	return listJSON(moves, func(m outbox.Move) row {
 		r := row{
 			handleRow: newHandleRow(m.Handle), ShelfID: m.ShelfID,
-			Owner: m.Label.Owner, State: m.Label.State, ShelvedAt: TextTime(m.Label.ShelvedAt),
+			Subscription: m.Label.Subscription, State: m.Label.State, ShelvedAt: TextTime(m.Label.ShelvedAt),
 			Attempts: m.Label.Attempts, Reason: m.Label.Reason, LastError: m.Label.LastError,
 		}
 		if !m.Label.Due.IsZero() {

@@ -3,7 +3,6 @@ package sqlstore
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/outfuse/outfuse/core/outbox"
 )
@@ -75,10 +74,7 @@ func (s *Store[T]) readForRequeue(ctx context.Context, tx Conn, slots []outbox.S
 		", headers, body FROM {shelf} WHERE shelf_id IN ("+placeholders(len(ids))+")", ids...)
 	dest := []any{&m.ShelfID, &m.ID, &m.Topic, &m.Key, &m.Type, &m.ContentType, timeColumn{&m.CreatedAt}, &headers, &m.Body}
 	err := tx.Query(ctx, s.render(st), dest, func() bool {
-		rows[index[m.ShelfID]] = []any{
-			m.ID, m.Topic, m.Key, m.Type, m.ContentType,
-			s.timeArg(m.CreatedAt), s.timeArg(time.Time{}), headers, bodyArg(m.Body),
-		}
+		rows[index[m.ShelfID]] = s.storedArgs(nil, &m.Message, headers)
 		return true
 	})
 	return slices.Concat(rows...), err

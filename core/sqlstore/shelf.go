@@ -9,10 +9,10 @@ import (
 )
 
 // labelColumns is in the order of labelArgs.
-const labelColumns = "owner, state, shelved_at, due, attempts, reason, last_error"
+const labelColumns = "subscription, state, shelved_at, due, attempts, reason, last_error"
 
 func (s *Store[T]) labelArgs(l outbox.Label) []any {
-	return []any{l.Owner, string(l.State), s.timeArg(l.ShelvedAt), s.timeArg(l.Due), l.Attempts, string(l.Reason), l.LastError}
+	return []any{l.Subscription, string(l.State), s.timeArg(l.ShelvedAt), s.timeArg(l.Due), l.Attempts, string(l.Reason), l.LastError}
 }
 
 // Shelve implements [outbox.Shelf].
@@ -74,11 +74,11 @@ func (s *Store[T]) ListShelved(ctx context.Context, q outbox.ShelfQuery) ([]outb
 func (s *Store[T]) shelvedRow(content bool) (columns string, dest []any, row func() outbox.Shelved) {
 	var m outbox.Shelved
 	var headers []byte
-	columns = "shelf_id, version, owner, state, " + s.timeColumns("shelved_at", "due") +
+	columns = "shelf_id, version, subscription, state, " + s.timeColumns("shelved_at", "due") +
 		", attempts, reason, last_error, id, topic, message_key, type, content_type, " + s.timeColumns("created_at", "deliver_at")
 	dest = []any{
 		&m.ShelfID, &m.Version,
-		&m.Owner, &m.State,
+		&m.Subscription, &m.State,
 		timeColumn{&m.ShelvedAt},
 		timeColumn{&m.Due},
 		&m.Attempts, &m.Reason, &m.LastError,
@@ -110,8 +110,8 @@ func (s *Store[T]) shelfFilter(q outbox.ShelfQuery) (where string, args []any) {
 		}
 		and(true, "state IN ("+placeholders(len(states))+")", states...)
 	}
-	if q.Owner != nil {
-		and(true, equals("owner"), *q.Owner)
+	if q.Subscription != nil {
+		and(true, equals("subscription"), *q.Subscription)
 	}
 	and(q.Topic != "", equals("topic"), q.Topic)
 	and(q.ShelfID != "", "shelf_id = ?", s.keyArg(q.ShelfID))
@@ -126,14 +126,14 @@ func (s *Store[T]) shelfFilter(q outbox.ShelfQuery) (where string, args []any) {
 // CountShelved implements [outbox.Shelf].
 func (s *Store[T]) CountShelved(ctx context.Context, q outbox.TallyQuery) ([]outbox.Tally, error) {
 	var t outbox.Tally
-	groups := "owner, topic"
+	groups := "subscription, topic"
 	if unpadded := s.cfg.Dialect.Unpadded; unpadded != "" {
-		groups += ", owner" + unpadded + ", topic" + unpadded
+		groups += ", subscription" + unpadded + ", topic" + unpadded
 	}
 	return collect(ctx, s, NewStatement(
-		"SELECT owner, topic, count(*) FROM (SELECT owner, topic FROM {shelf} WHERE state = ? ORDER BY shelf_id "+s.cfg.Dialect.Limit+") counted GROUP BY "+groups,
+		"SELECT subscription, topic, count(*) FROM (SELECT subscription, topic FROM {shelf} WHERE state = ? ORDER BY shelf_id "+s.cfg.Dialect.Limit+") counted GROUP BY "+groups,
 		string(q.State), q.Limit,
-	), []any{&t.Owner, &t.Topic, &t.Count}, func() outbox.Tally { return t })
+	), []any{&t.Subscription, &t.Topic, &t.Count}, func() outbox.Tally { return t })
 }
 
 func placeholders(n int) string { return "?" + strings.Repeat(", ?", n-1) }

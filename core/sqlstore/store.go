@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/core/storekit"
@@ -17,8 +20,11 @@ type Config[T any] struct {
 	// ExecInTx runs a statement in the application's transaction.
 	ExecInTx func(ctx context.Context, tx T, s Statement) error
 	// Begin starts the inbox's transaction, at the pool's default level of isolation.
-	Begin  func(ctx context.Context) (Transaction[T], error)
-	Intake outbox.Intake
+	Begin func(ctx context.Context) (Transaction[T], error)
+	// PoolSize, if set, returns the most connections that the pool opens, or 0 for no limit. The
+	// inbox asks at its first use, and leaves a quarter of them to others.
+	PoolSize func() int
+	Intake   storekit.Intake
 }
 
 // Store is an [outbox.Store] on a SQL database, and an [outbox.Writer] and [outbox.Inbox] for
@@ -26,12 +32,14 @@ type Config[T any] struct {
 type Store[T any] struct {
 	cfg   Config[T]
 	names *strings.Replacer
-	hints outbox.Hints
+	hints storekit.Hints
 	// insertOne is the statement of most calls of Add.
 	insertOne string
 	// writer holds, while nobody is writing, the time before which nobody should start.
 	writer chan time.Time
 	acks   ackLine
+	// handlers counts the inbox's open transactions.
+	handlers func() *semaphore.Weighted
 }
 
 var (
@@ -46,6 +54,7 @@ func New[T any](cfg Config[T]) *Store[T] {
 	cfg.Dialect.Limit = cmp.Or(cfg.Dialect.Limit, "LIMIT ?")
 	s := &Store[T]{cfg: cfg, names: NewNames(cfg.Dialect.Names), writer: make(chan time.Time, 1)}
 	s.writer <- time.Time{}
+	s.handlers = sync.OnceValue(func() *semaphore.Weighted { return semaphore.NewWeighted(s.mostHandlers()) })
 	s.insertOne = s.render(NewStatement(s.insertSQL(1))).SQL
 	return s
 }

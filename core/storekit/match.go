@@ -9,7 +9,7 @@ import (
 // Matches reports whether q selects m, for stores that can't leave that to a query.
 func Matches(q *outbox.ShelfQuery, m *outbox.Shelved) bool {
 	return (len(q.States) == 0 || slices.Contains(q.States, m.State)) &&
-		(q.Owner == nil || m.Owner == *q.Owner) &&
+		(q.Subscription == nil || m.Subscription == *q.Subscription) &&
 		(q.Topic == "" || m.Topic == q.Topic) &&
 		(q.ShelfID == "" || m.ShelfID == q.ShelfID) &&
 		(q.ID == "" || m.ID == q.ID) &&

@@ -105,7 +105,7 @@ func TestBreakingGoesOnLocallyWhenItsOwnStoreIsDown(t *testing.T) {
 		s := r.sweeper(sweeper.Config{Breaker: breaker.Config{Store: down}})
 		r.ok(s.Drain(t.Context()))
 		r.wantWhole("healthy")
-		if got := s.Breakers().State(breaker.Topic("failing")).State; got != breaker.Open {
+		if got := s.Breakers().Status(breaker.Topic("failing")).State; got != breaker.Open {
 			t.Errorf("the breaker is %s", got)
 		}
 	})

@@ -61,7 +61,7 @@ func (b *batch) readHead(sendLimit int) (entries []outbox.Entry, all bool, err e
 func (b *batch) lookBehind(head []outbox.Entry) int {
 	failures := b.fruitless
 	if b.permit.Trial { // the breaker's count outlives this process
-		failures = b.breakers.State(breaker.Topic(b.name)).Trips + maxFruitless - 1
+		failures = b.breakers.Status(breaker.Topic(b.name)).Trips + maxFruitless - 1
 	}
 	depth := failures % lookBehindEvery
 	keyed := func(e outbox.Entry) bool { return e.Key != "" }

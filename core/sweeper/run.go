@@ -151,7 +151,7 @@ func (c *crew) tendLeases() {
 	for name := range c.listed {
 		if !c.leases.Foreign(name) {
 			c.hire(name, false)
-		} else if c.listedLast[name] && c.breakers.State(breaker.Topic(name)).State == breaker.Closed {
+		} else if c.listedLast[name] && c.breakers.Status(breaker.Topic(name)).State == breaker.Closed {
 			busy = append(busy, name)
 		}
 	}

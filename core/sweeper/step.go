@@ -84,7 +84,7 @@ func (t *topic) tryBatch(life lifetime, s *slot) (progress, error) {
 // askBreaker returns a permit. A trial's stays good until a batch has decided it.
 func (t *topic) askBreaker(life lifetime) breaker.Permit {
 	name := breaker.Topic(t.name)
-	status := t.breakers.State(name)
+	status := t.breakers.Status(name)
 	if t.trial.Trial && status.State == breaker.HalfOpen {
 		return t.trial
 	}

@@ -143,7 +143,7 @@ func TestUnsendableAndRefusedMessagesAreSetAsideWithoutATrip(t *testing.T) {
 			if dead.Reason != reason || (outbox.Message{Topic: dead.LastError}).Validate() != nil {
 				t.Errorf("the dead letter is %+v", dead.Label)
 			}
-			if got := s.Stats(); got != (sweeper.Stats{Sent: 95, Dead: 5}) {
+			if got := s.Stats(); got != (sweeper.Stats{Sent: 95, DeadLettered: 5}) {
 				t.Errorf("Stats() = %+v", got)
 			}
 		})

@@ -82,15 +82,15 @@ func (s *Sweeper) Breakers() *breaker.Set { return s.breakers }
 type Stats struct {
 	// Sent is how many messages were confirmed.
 	Sent int64
-	// Dead is how many were made dead letters.
-	Dead int64
+	// DeadLettered is how many were made dead letters.
+	DeadLettered int64
 	// Fault is an error, usually the store's, that it has met in the last few sweeps and is retrying.
 	Fault error
 }
 
 // Stats returns the running totals.
 func (s *Sweeper) Stats() Stats {
-	return Stats{Sent: s.sent.Load(), Dead: s.dead.Load(), Fault: s.faults.within(s.cfg.Interval + s.cfg.LeaseTTL)}
+	return Stats{Sent: s.sent.Load(), DeadLettered: s.dead.Load(), Fault: s.faults.within(s.cfg.Interval + s.cfg.LeaseTTL)}
 }
 
 // Alive returns an error unless [Sweeper.Run] is in progress and its sweeps keep coming.
@@ -183,7 +183,7 @@ func (s *Sweeper) tripStrays(ctx context.Context, unroutable []string) {
 		}
 		strays[name] = since
 		// Its trial is for a sweeper that has the route.
-		if topic := breaker.Topic(name); time.Since(since) >= s.cfg.LeaseTTL && s.breakers.State(topic).State == breaker.Closed {
+		if topic := breaker.Topic(name); time.Since(since) >= s.cfg.LeaseTTL && s.breakers.Status(topic).State == breaker.Closed {
 			s.breakers.Report(ctx, s.breakers.Allow(ctx, topic), errStray)
 		}
 	}

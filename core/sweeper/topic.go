@@ -124,7 +124,7 @@ func (t *topic) wrap(err error) error {
 	return fmt.Errorf("topic %q: %w", t.name, err)
 }
 
-func (t *topic) state() breaker.State { return t.breakers.State(breaker.Topic(t.name)).State }
+func (t *topic) state() breaker.State { return t.breakers.Status(breaker.Topic(t.name)).State }
 
 // own readies the topic for a batch, and reports false if its lease is not to be had.
 func (t *topic) own(life lifetime) (bool, error) {

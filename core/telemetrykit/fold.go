@@ -12,9 +12,9 @@ import (
 func fold[Line any](status admin.Status, names *roster[Line]) []Sample {
 	breakersUp := status.BreakersError == ""
 	samples := []Sample{
-		{Gauge: StoreUp, Value: 1},
-		{Gauge: BreakersUp, Value: flag(breakersUp)},
-		{Gauge: Sweepers, Value: float64(len(status.Sweepers))},
+		{Gauge: gaugeStoreUp, Value: 1},
+		{Gauge: gaugeBreakersUp, Value: flag(breakersUp)},
+		{Gauge: gaugeSweepers, Value: float64(len(status.Sweepers))},
 	}
 	for kind, rows := range rowsOf(status, names.seated(breaker.KindTopic)) {
 		slices.SortFunc(rows, worstFirst)
@@ -29,7 +29,7 @@ func fold[Line any](status admin.Status, names *roster[Line]) []Sample {
 			}
 		}
 		if folded {
-			samples = other.appendTo(samples, kind, Other, breakersUp)
+			samples = other.appendTo(samples, kind, otherLabel, breakersUp)
 		}
 	}
 	return samples

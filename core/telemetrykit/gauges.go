@@ -3,19 +3,18 @@ package telemetrykit
 // Gauge names one, in the style of OpenTelemetry.
 type Gauge string
 
-// The gauges. [Gauges] describes them.
 const (
-	StoreUp                    Gauge = "outfuse.store.up"
-	BreakersUp                 Gauge = "outfuse.breakers.up"
-	Sweepers                   Gauge = "outfuse.sweepers"
-	BreakerState               Gauge = "outfuse.breaker.state"
-	BreakerTripped             Gauge = "outfuse.breaker.tripped"
-	TopicMessages              Gauge = "outfuse.topic.messages"
-	TopicMessagesCapped        Gauge = "outfuse.topic.messages.capped"
-	TopicOldest                Gauge = "outfuse.topic.oldest"
-	TopicBlockedKeys           Gauge = "outfuse.topic.blocked_keys"
-	SubscriptionMessages       Gauge = "outfuse.subscription.messages"
-	SubscriptionMessagesCapped Gauge = "outfuse.subscription.messages.capped"
+	gaugeStoreUp                    Gauge = "outfuse.store.up"
+	gaugeBreakersUp                 Gauge = "outfuse.breakers.up"
+	gaugeSweepers                   Gauge = "outfuse.sweepers"
+	gaugeBreakerState               Gauge = "outfuse.breaker.state"
+	gaugeBreakerTripped             Gauge = "outfuse.breaker.tripped"
+	gaugeTopicMessages              Gauge = "outfuse.topic.messages"
+	gaugeTopicMessagesCapped        Gauge = "outfuse.topic.messages.capped"
+	gaugeTopicOldest                Gauge = "outfuse.topic.oldest"
+	gaugeTopicBlockedKeys           Gauge = "outfuse.topic.blocked_keys"
+	gaugeSubscriptionMessages       Gauge = "outfuse.subscription.messages"
+	gaugeSubscriptionMessagesCapped Gauge = "outfuse.subscription.messages.capped"
 )
 
 // Description is what an exporter needs to declare a gauge.
@@ -38,19 +37,19 @@ type Sample struct {
 func Gauges() map[Gauge]Description {
 	const capped = "1 if counting stopped at the limit, so that there may be more messages."
 	return map[Gauge]Description{
-		StoreUp:    {Help: "1 if the store answered in time. The other gauges are absent while it is 0."},
-		BreakersUp: {Help: "1 if the breakers' shared state could be read. Closed breakers are absent while it is 0."},
-		Sweepers:   {Help: "Sweepers with a recent heartbeat."},
+		gaugeStoreUp:    {Help: "1 if the store answered in time. The other gauges are absent while it is 0."},
+		gaugeBreakersUp: {Help: "1 if the breakers' shared state could be read. Closed breakers are absent while it is 0."},
+		gaugeSweepers:   {Help: "Sweepers with a recent heartbeat."},
 
-		BreakerState:   {Help: "Breakers in each state.", Labels: []string{"kind", "name", "state"}},
-		BreakerTripped: {Help: "Time since the breaker was last closed.", Labels: []string{"kind", "name"}, InSeconds: true},
+		gaugeBreakerState:   {Help: "Breakers in each state.", Labels: []string{"kind", "name", "state"}},
+		gaugeBreakerTripped: {Help: "Time since the breaker was last closed.", Labels: []string{"kind", "name"}, InSeconds: true},
 
-		TopicMessages:       {Help: "Messages that are pending, scheduled or dead.", Labels: []string{"topic", "state"}},
-		TopicMessagesCapped: {Help: capped, Labels: []string{"topic", "state"}},
-		TopicOldest:         {Help: "Time that the first pending message has been in the queue.", Labels: []string{"topic"}, InSeconds: true},
-		TopicBlockedKeys:    {Help: "Keys that wait behind a failing message.", Labels: []string{"topic"}},
+		gaugeTopicMessages:       {Help: "Messages that are pending, scheduled or dead.", Labels: []string{"topic", "state"}},
+		gaugeTopicMessagesCapped: {Help: capped, Labels: []string{"topic", "state"}},
+		gaugeTopicOldest:         {Help: "Time that the first pending message has been in the queue.", Labels: []string{"topic"}, InSeconds: true},
+		gaugeTopicBlockedKeys:    {Help: "Keys that wait behind a failing message.", Labels: []string{"topic"}},
 
-		SubscriptionMessages:       {Help: "Messages that are dead, and wait for a retry, or are quarantined.", Labels: []string{"subscription", "state"}},
-		SubscriptionMessagesCapped: {Help: capped, Labels: []string{"subscription", "state"}},
+		gaugeSubscriptionMessages:       {Help: "Messages that are dead, and wait for a retry, or are quarantined.", Labels: []string{"subscription", "state"}},
+		gaugeSubscriptionMessagesCapped: {Help: capped, Labels: []string{"subscription", "state"}},
 	}
 }

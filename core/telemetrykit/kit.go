@@ -21,7 +21,7 @@ type Config[Line any] struct {
 	// Logger hears when the gauges can't be read. It defaults to [slog.Default].
 	Logger *slog.Logger
 
-	// Open makes a line. The name that it gets is already a [Label], or is [Other].
+	// Open makes a line. The name that it gets is already a [Label], or is "(other)".
 	Open func(breaker.Name) Line
 	// Retire removes the line of a name that has had no need of it for an hour.
 	// If it is nil, names keep their lines for good.
@@ -50,15 +50,11 @@ func New[Line any](cfg Config[Line]) (*Kit[Line], error) {
 	return &Kit[Line]{roster: newRoster(cfg), reader: reader{timeout: cfg.Timeout, logger: cmp.Or(cfg.Logger, slog.Default())}}, nil
 }
 
-// Line returns the name's own line or, if there is no room for it, that of [Other].
-// Failing names have as much room again as healthy ones.
-func (k *Kit[Line]) Line(name breaker.Name, failing bool) Line { return k.roster.line(name, failing) }
-
 // Watch says whose status the gauges show. With nil there are none.
 func (k *Kit[Line]) Watch(a *admin.Admin) { k.admin.Store(a) }
 
 // Read returns the gauges, within the timeout, and retires idle lines. Concurrent calls share one
-// reading. What can't be read is left out, and shown by [StoreUp] or [BreakersUp].
+// reading. What can't be read is left out, and shown by outfuse.store.up or outfuse.breakers.up.
 func (k *Kit[Line]) Read() []Sample {
 	k.roster.retireIdle()
 	a := k.admin.Load()
@@ -67,7 +63,7 @@ func (k *Kit[Line]) Read() []Sample {
 	}
 	status, ok := k.reader.read(a)
 	if !ok {
-		return []Sample{{Gauge: StoreUp}}
+		return []Sample{{Gauge: gaugeStoreUp}}
 	}
 	return fold(status, k.roster)
 }

@@ -32,11 +32,11 @@ func TestFailingNamesHaveRoomOfTheirOwn(t *testing.T) {
 	r := newRig(t)
 	r.wantLine(breaker.Topic("a"), false, "a")
 	r.wantLine(breaker.Topic("b"), true, "b")
-	r.wantLine(breaker.Topic("c"), false, telemetrykit.Other)
+	r.wantLine(breaker.Topic("c"), false, "(other)")
 	r.wantLine(breaker.Topic("c"), true, "c")
 	r.wantLine(breaker.Topic("c"), false, "c")
 	r.wantLine(breaker.Topic("d"), true, "d")
-	r.wantLine(breaker.Topic("e"), true, telemetrykit.Other)
+	r.wantLine(breaker.Topic("e"), true, "(other)")
 	r.wantLine(breaker.Dependency("e"), false, "e")
 }
 
@@ -60,7 +60,7 @@ func TestIdleAndRecoveredNamesMakeRoomAfterAnHour(t *testing.T) {
 			t.Errorf("%q were retired", r.retired)
 		}
 		r.wantLine(breaker.Topic("new"), false, "new")
-		r.wantLine(breaker.Topic("recovered"), false, telemetrykit.Other)
+		r.wantLine(breaker.Topic("recovered"), false, "(other)")
 	})
 }
 

@@ -2,6 +2,7 @@ package telemetrykit_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/outfuse/outfuse/core/admin"
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/memory"
+	"github.com/outfuse/outfuse/core/observe"
 	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/core/telemetrykit"
 )
@@ -82,6 +84,24 @@ func (r *rig) add(n int, topics ...string) {
 		}
 	}
 	check(r.t, tx.Commit())
+}
+
+// Line reports a send or a probe, and returns the line that it went to.
+func (r *rig) Line(name breaker.Name, failing bool) (line string) {
+	o := r.Observer(telemetrykit.Recorder[string]{
+		Sent:   func(_ context.Context, l string, _ observe.Send, _ telemetrykit.Outcomes) { line = l },
+		Probed: func(_ context.Context, l string, _ observe.Outcome) { line = l },
+	})
+	result := outbox.Result{Outcome: outbox.Confirmed}
+	if failing {
+		result = outbox.Result{Outcome: outbox.Faulted, Err: errors.New("down")}
+	}
+	if name.Kind == breaker.KindTopic {
+		o.Sent(r.t.Context(), observe.Send{Batch: outbox.Batch{Topic: name.Name}, Results: []outbox.Result{result}})
+	} else {
+		o.Probed(r.t.Context(), observe.Probe{Name: name, Err: result.Err})
+	}
+	return line
 }
 
 func (r *rig) wantLine(name breaker.Name, failing bool, want string) {

@@ -41,7 +41,7 @@ func newRoster[Line any](cfg Config[Line]) *roster[Line] {
 		cfg: cfg, seats: make(map[breaker.Name]*seat[Line]), taken: make(map[section]int), others: make(map[breaker.Kind]*seat[Line]),
 	}
 	for _, kind := range []breaker.Kind{breaker.KindTopic, breaker.KindSubscription, breaker.KindDependency} {
-		r.others[kind] = r.newSeat(section{kind: kind}, Other)
+		r.others[kind] = r.newSeat(section{kind: kind}, otherLabel)
 	}
 	return r
 }

@@ -96,22 +96,22 @@ func (r *row) appendTo(samples []Sample, kind breaker.Kind, label string, breake
 	}
 	switch kind {
 	case breaker.KindTopic:
-		addCount(TopicMessages, TopicMessagesCapped, "pending", r.pending)
-		addCount(TopicMessages, TopicMessagesCapped, "scheduled", r.scheduled)
-		addCount(TopicMessages, TopicMessagesCapped, "dead", r.dead)
-		add(TopicOldest, r.oldest, label)
-		add(TopicBlockedKeys, float64(r.blockedKeys), label)
+		addCount(gaugeTopicMessages, gaugeTopicMessagesCapped, "pending", r.pending)
+		addCount(gaugeTopicMessages, gaugeTopicMessagesCapped, "scheduled", r.scheduled)
+		addCount(gaugeTopicMessages, gaugeTopicMessagesCapped, "dead", r.dead)
+		add(gaugeTopicOldest, r.oldest, label)
+		add(gaugeTopicBlockedKeys, float64(r.blockedKeys), label)
 	case breaker.KindSubscription:
-		addCount(SubscriptionMessages, SubscriptionMessagesCapped, "dead", r.dead)
-		addCount(SubscriptionMessages, SubscriptionMessagesCapped, "quarantined", r.quarantined)
+		addCount(gaugeSubscriptionMessages, gaugeSubscriptionMessagesCapped, "dead", r.dead)
+		addCount(gaugeSubscriptionMessages, gaugeSubscriptionMessagesCapped, "quarantined", r.quarantined)
 	}
 	// Without the shared state, "closed" only means that this process has heard of nothing else.
 	if breakersUp || r.open+r.halfOpen+r.held > 0 {
-		add(BreakerState, float64(r.closed), string(kind), label, string(breaker.Closed))
-		add(BreakerState, float64(r.open), string(kind), label, string(breaker.Open))
-		add(BreakerState, float64(r.halfOpen), string(kind), label, string(breaker.HalfOpen))
-		add(BreakerState, float64(r.held), string(kind), label, string(breaker.Held))
-		add(BreakerTripped, r.trippedSeconds(), string(kind), label)
+		add(gaugeBreakerState, float64(r.closed), string(kind), label, string(breaker.Closed))
+		add(gaugeBreakerState, float64(r.open), string(kind), label, string(breaker.Open))
+		add(gaugeBreakerState, float64(r.halfOpen), string(kind), label, string(breaker.HalfOpen))
+		add(gaugeBreakerState, float64(r.held), string(kind), label, string(breaker.Held))
+		add(gaugeBreakerTripped, r.trippedSeconds(), string(kind), label)
 	}
 	return samples
 }

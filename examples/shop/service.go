@@ -25,7 +25,7 @@ type service struct {
 }
 
 func newService(name, url string, store breaker.Store, breakTime time.Duration) (*service, error) {
-	g, err := guard.New(name, store, guard.Config{Break: breakTime, Timeout: 5 * time.Second})
+	g, err := guard.New(name, store, guard.Config{Cooldown: breakTime, Timeout: 5 * time.Second})
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ type serviceStatus struct {
 }
 
 func (s *service) status() serviceStatus {
-	state := s.guard.State().State
+	state := s.guard.Status().State
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return serviceStatus{Breaker: state, Done: len(s.done), Refused: s.refused}

@@ -29,7 +29,7 @@ type order struct {
 
 type shop struct {
 	pool                         *pgxpool.Pool
-	store                        *postgres.Store[pgx.Tx]
+	store                        *postgres.Store
 	rabbitmq                     string
 	paymentsQueue, receiptsQueue string
 	payments, email              *service

@@ -25,15 +25,15 @@ const (
 	// attrFollows is the sort key of the message before this one in its key, if one transaction or AddAfter says.
 	attrFollows = "follows"
 
-	attrShelfID   = "shelf_id"
-	attrVersion   = "version"
-	attrOwner     = "owner"
-	attrState     = "state"
-	attrShelvedAt = "shelved_at"
-	attrDue       = "due"
-	attrAttempts  = "attempts"
-	attrReason    = "reason"
-	attrLastError = "last_error"
+	attrShelfID      = "shelf_id"
+	attrVersion      = "version"
+	attrSubscription = "subscription"
+	attrState        = "state"
+	attrShelvedAt    = "shelved_at"
+	attrDue          = "due"
+	attrAttempts     = "attempts"
+	attrReason       = "reason"
+	attrLastError    = "last_error"
 	// attrStamp is drawn anew for each write to the shelf. A version won't do as a condition: it
 	// starts again at 1 if a shelf id is used again.
 	attrStamp = "stamp"
@@ -84,7 +84,7 @@ func shelvedItem(k key, m outbox.Shelved) item {
 	it := messageItem(k, m.Message)
 	it.setText(attrShelfID, m.ShelfID)
 	it[attrVersion] = number(m.Version)
-	it.setText(attrOwner, m.Owner)
+	it.setText(attrSubscription, m.Subscription)
 	it.setText(attrState, string(m.State))
 	it.setTime(attrShelvedAt, m.ShelvedAt)
 	it.setTime(attrDue, m.Due)
@@ -98,7 +98,7 @@ func (it item) shelved() outbox.Shelved {
 	return outbox.Shelved{
 		Slot: outbox.Slot{ShelfID: it.text(attrShelfID), Version: it.number(attrVersion)},
 		Label: outbox.Label{
-			Owner: it.text(attrOwner), State: outbox.State(it.text(attrState)),
+			Subscription: it.text(attrSubscription), State: outbox.State(it.text(attrState)),
 			ShelvedAt: it.time(attrShelvedAt), Due: it.time(attrDue), Attempts: int(it.number(attrAttempts)),
 			Reason: outbox.Reason(it.text(attrReason)), LastError: it.text(attrLastError),
 		},

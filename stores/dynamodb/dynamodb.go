@@ -15,6 +15,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/core/storekit"
 )
 
 const (
@@ -28,22 +29,6 @@ const (
 	defaultShards = 8
 	maxShards     = 256
 )
-
-// Client is the part of the SDK's [*sdk.Client] that a store uses.
-type Client interface {
-	BatchGetItem(context.Context, *sdk.BatchGetItemInput, ...func(*sdk.Options)) (*sdk.BatchGetItemOutput, error)
-	BatchWriteItem(context.Context, *sdk.BatchWriteItemInput, ...func(*sdk.Options)) (*sdk.BatchWriteItemOutput, error)
-	CreateTable(context.Context, *sdk.CreateTableInput, ...func(*sdk.Options)) (*sdk.CreateTableOutput, error)
-	DeleteItem(context.Context, *sdk.DeleteItemInput, ...func(*sdk.Options)) (*sdk.DeleteItemOutput, error)
-	DescribeTable(context.Context, *sdk.DescribeTableInput, ...func(*sdk.Options)) (*sdk.DescribeTableOutput, error)
-	DescribeTimeToLive(context.Context, *sdk.DescribeTimeToLiveInput, ...func(*sdk.Options)) (*sdk.DescribeTimeToLiveOutput, error)
-	GetItem(context.Context, *sdk.GetItemInput, ...func(*sdk.Options)) (*sdk.GetItemOutput, error)
-	PutItem(context.Context, *sdk.PutItemInput, ...func(*sdk.Options)) (*sdk.PutItemOutput, error)
-	Query(context.Context, *sdk.QueryInput, ...func(*sdk.Options)) (*sdk.QueryOutput, error)
-	TransactGetItems(context.Context, *sdk.TransactGetItemsInput, ...func(*sdk.Options)) (*sdk.TransactGetItemsOutput, error)
-	TransactWriteItems(context.Context, *sdk.TransactWriteItemsInput, ...func(*sdk.Options)) (*sdk.TransactWriteItemsOutput, error)
-	UpdateTimeToLive(context.Context, *sdk.UpdateTimeToLiveInput, ...func(*sdk.Options)) (*sdk.UpdateTimeToLiveOutput, error)
-}
 
 // Config configures a [Store]. Its zero value is ready for production.
 type Config struct {
@@ -59,10 +44,10 @@ type Config struct {
 // Store is an [outbox.Store], an [outbox.Watcher] of its own Add, and an [outbox.Writer] and
 // [outbox.Inbox] for the input of TransactWriteItems.
 type Store struct {
-	client Client
+	client *sdk.Client
 	table  string
-	intake outbox.Intake
-	hints  outbox.Hints
+	intake storekit.Intake
+	hints  storekit.Hints
 	clock  clock
 
 	shardsIfNew  int
@@ -70,7 +55,6 @@ type Store struct {
 }
 
 var (
-	_ Client                                      = (*sdk.Client)(nil)
 	_ outbox.Store                                = (*Store)(nil)
 	_ outbox.Watcher                              = (*Store)(nil)
 	_ outbox.Writer[*sdk.TransactWriteItemsInput] = (*Store)(nil)
@@ -78,8 +62,8 @@ var (
 )
 
 // New returns a store on the application's client, without touching the service.
-func New(client Client, cfg Config) (*Store, error) {
-	if native, ok := client.(*sdk.Client); client == nil || ok && native == nil {
+func New(client *sdk.Client, cfg Config) (*Store, error) {
+	if client == nil {
 		return nil, errors.New("dynamodb: a client is required")
 	}
 	table, shards := cmp.Or(cfg.Table, "outfuse"), cmp.Or(cfg.Shards, defaultShards)
@@ -91,7 +75,7 @@ func New(client Client, cfg Config) (*Store, error) {
 	}
 	return &Store{
 		client: client, table: table, shardsIfNew: shards,
-		intake: outbox.Intake{MaxBodyBytes: MaxBodyBytes, Hook: cfg.AddHook},
+		intake: storekit.Intake{MaxBodyBytes: MaxBodyBytes, Hook: cfg.AddHook},
 	}, nil
 }
 

@@ -15,6 +15,7 @@ require (
 	github.com/aws/aws-sdk-go-v2/service/internal/accept-encoding v1.13.31 // indirect
 	github.com/aws/aws-sdk-go-v2/service/internal/endpoint-discovery v1.13.19 // indirect
 	github.com/google/uuid v1.6.0 // indirect
+	golang.org/x/sync v0.25.0 // indirect
 )
 
 replace github.com/outfuse/outfuse/core => ../../core

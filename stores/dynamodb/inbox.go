@@ -24,7 +24,7 @@ func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx c
 	if _, err := s.shards(ctx); err != nil { // which checks the schema, once
 		return false, err
 	}
-	k := inboxKey(e.Consumer, e.ID)
+	k := inboxKey(e.Subscription, e.ID)
 	if found, err := s.get(ctx, k); err != nil || found != nil {
 		return false, err
 	}

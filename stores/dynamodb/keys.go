@@ -18,7 +18,7 @@ import (
 //	state#<state>#<shard>         #<shelf id>                   its card: all but body and headers
 //	due#<state>#<shard>           <due time>#<shelf id>         another card, if it has a due time
 //	records                       #<name>                       a record
-//	inbox#<id>                    #<consumer>                   an entry of the inbox
+//	inbox#<id>                    #<subscription>               an entry of the inbox
 //	schema                        #                             the version, and the number of shards
 //
 // Pending messages alone have the attribute "shard", and so are alone in the index of topics.
@@ -90,7 +90,7 @@ func duePartition(state outbox.State, shard int) string {
 
 func recordKey(name string) key { return key{recordsPartition, sortPrefix + name} }
 
-func inboxKey(consumer, id string) key { return key{"inbox#" + id, sortPrefix + consumer} }
+func inboxKey(subscription, id string) key { return key{"inbox#" + id, sortPrefix + subscription} }
 
 func schemaKey() key { return key{"schema", sortPrefix} }
 

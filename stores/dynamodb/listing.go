@@ -104,10 +104,10 @@ func (s *Store) CountShelved(ctx context.Context, q outbox.TallyQuery) ([]outbox
 		return nil, err
 	}
 	sp := n.shelfSpan(outbox.ShelfQuery{States: []outbox.State{q.State}, Limit: q.Limit})
-	sp.attributes = []string{attrOwner, attrTopic}
+	sp.attributes = []string{attrSubscription, attrTopic}
 	counts, total := make(map[outbox.Tally]int), 0
 	err = s.walk(ctx, sp, func(it item) bool {
-		counts[outbox.Tally{Owner: it.text(attrOwner), Topic: it.text(attrTopic)}]++
+		counts[outbox.Tally{Subscription: it.text(attrSubscription), Topic: it.text(attrTopic)}]++
 		total++
 		return total < q.Limit
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/core/storekit"
 )
 
 // maxCardsBytes is more than the size of a message's two cards.
@@ -51,7 +52,7 @@ func (s *Store) PutShelved(ctx context.Context, m outbox.Shelved) error {
 	if err := checkState(m.State); err != nil {
 		return err
 	}
-	if _, _, err := (outbox.Intake{MaxBodyBytes: MaxBodyBytes}).Prepare(ctx, []outbox.Message{m.Message}); err != nil {
+	if _, _, err := (storekit.Intake{MaxBodyBytes: MaxBodyBytes}).Prepare(ctx, []outbox.Message{m.Message}); err != nil {
 		return err
 	}
 	n, err := s.shards(ctx)

@@ -19,8 +19,8 @@ const expireBatch = 1000
 
 // inboxKey is an entry's _id.
 type inboxKey struct {
-	Consumer string `bson:"consumer"`
-	ID       string `bson:"id"`
+	Subscription string `bson:"subscription"`
+	ID           string `bson:"id"`
 }
 
 // errTaken means that another transaction has written the entry, whether or not it has committed.
@@ -36,7 +36,7 @@ func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx c
 	if err := s.checkSetUp(ctx); err != nil {
 		return false, fmt.Errorf("record in the inbox: %w", err)
 	}
-	key := inboxKey{e.Consumer, e.ID}
+	key := inboxKey{e.Subscription, e.ID}
 	// MongoDB fails a transaction where others would make it wait.
 	for wait := 2 * time.Millisecond; ; wait = min(2*wait, 250*time.Millisecond) {
 		err := s.transact(ctx, nil, func(lenient context.Context) error {
@@ -107,6 +107,6 @@ func (s *Store) ExpireInbox(ctx context.Context, r outbox.ExpireRequest) (forgot
 
 func (s *Store) findEntries(ctx context.Context, index string, filter bson.M, limit int) ([]inboxKey, error) {
 	return collect(ctx, find(s.inbox, index, filter, options.Find().SetLimit(int64(limit))), func(d bson.Raw) inboxKey {
-		return inboxKey{textOf(d.Lookup("_id", "consumer")), textOf(d.Lookup("_id", "id"))}
+		return inboxKey{textOf(d.Lookup("_id", "subscription")), textOf(d.Lookup("_id", "id"))}
 	})
 }

@@ -42,8 +42,8 @@ func shelfFilter(q outbox.ShelfQuery) bson.M {
 	if len(q.States) > 0 {
 		filter["state"] = bson.M{"$in": q.States}
 	}
-	if q.Owner != nil {
-		filter["owner"] = *q.Owner
+	if q.Subscription != nil {
+		filter["subscription"] = *q.Subscription
 	}
 	if !q.Since.IsZero() {
 		filter["shelved_at"] = bson.M{"$gte": q.Since}
@@ -59,9 +59,9 @@ func (s *Store) CountShelved(ctx context.Context, q outbox.TallyQuery) ([]outbox
 	pipeline := []bson.M{
 		{"$match": bson.M{"state": q.State}},
 		{"$limit": q.Limit},
-		{"$group": bson.M{"_id": bson.M{"owner": "$owner", "topic": "$topic"}, "count": bson.M{"$sum": 1}}},
+		{"$group": bson.M{"_id": bson.M{"subscription": "$subscription", "topic": "$topic"}, "count": bson.M{"$sum": 1}}},
 	}
 	return collect(ctx, aggregate(s.shelf, byState, pipeline), func(d bson.Raw) outbox.Tally {
-		return outbox.Tally{Owner: textOf(d.Lookup("_id", "owner")), Topic: textOf(d.Lookup("_id", "topic")), Count: intOf(d.Lookup("count"))}
+		return outbox.Tally{Subscription: textOf(d.Lookup("_id", "subscription")), Topic: textOf(d.Lookup("_id", "topic")), Count: intOf(d.Lookup("count"))}
 	})
 }

@@ -36,8 +36,8 @@ type Store struct {
 	db                                          *mongo.Database
 	messages, shelf, records, inbox, migrations *mongo.Collection
 
-	intake outbox.Intake
-	hints  outbox.Hints
+	intake storekit.Intake
+	hints  storekit.Hints
 	// setUp is set once Add or Once has found the schema.
 	setUp atomic.Bool
 }
@@ -74,7 +74,7 @@ func New(db *mongo.Database, cfg Config) (*Store, error) {
 		records:    db.Collection(prefix + "records"),
 		inbox:      db.Collection(prefix + "inbox"),
 		migrations: db.Collection(prefix + "migrations"),
-		intake:     outbox.Intake{MaxBodyBytes: MaxBodyBytes, Hook: cfg.AddHook},
+		intake:     storekit.Intake{MaxBodyBytes: MaxBodyBytes, Hook: cfg.AddHook},
 	}, nil
 }
 

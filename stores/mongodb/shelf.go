@@ -18,13 +18,13 @@ type shelvedDocument struct {
 }
 
 type labelFields struct {
-	Owner     string        `bson:"owner"`
-	State     outbox.State  `bson:"state"`
-	ShelvedAt time.Time     `bson:"shelved_at"`
-	Due       *time.Time    `bson:"due"` // null for never
-	Attempts  int           `bson:"attempts"`
-	Reason    outbox.Reason `bson:"reason"`
-	LastError string        `bson:"last_error"`
+	Subscription string        `bson:"subscription"`
+	State        outbox.State  `bson:"state"`
+	ShelvedAt    time.Time     `bson:"shelved_at"`
+	Due          *time.Time    `bson:"due"` // null for never
+	Attempts     int           `bson:"attempts"`
+	Reason       outbox.Reason `bson:"reason"`
+	LastError    string        `bson:"last_error"`
 }
 
 func newShelved(shelfID string, l outbox.Label, m *outbox.Message) shelvedDocument {
@@ -32,7 +32,7 @@ func newShelved(shelfID string, l outbox.Label, m *outbox.Message) shelvedDocume
 }
 
 func labelFieldsOf(l outbox.Label) labelFields {
-	f := labelFields{Owner: l.Owner, State: l.State, ShelvedAt: l.ShelvedAt, Attempts: l.Attempts, Reason: l.Reason, LastError: l.LastError}
+	f := labelFields{Subscription: l.Subscription, State: l.State, ShelvedAt: l.ShelvedAt, Attempts: l.Attempts, Reason: l.Reason, LastError: l.LastError}
 	if !l.Due.IsZero() {
 		f.Due = &l.Due
 	}
@@ -41,13 +41,13 @@ func labelFieldsOf(l outbox.Label) labelFields {
 
 func shelvedOf(d bson.Raw) outbox.Shelved {
 	return outbox.Shelved{Slot: slotOf(d), Message: messageOf(d), Label: outbox.Label{
-		Owner:     textOf(d.Lookup("owner")),
-		State:     outbox.State(textOf(d.Lookup("state"))),
-		ShelvedAt: timeOf(d.Lookup("shelved_at")),
-		Due:       timeOf(d.Lookup("due")),
-		Attempts:  intOf(d.Lookup("attempts")),
-		Reason:    outbox.Reason(textOf(d.Lookup("reason"))),
-		LastError: textOf(d.Lookup("last_error")),
+		Subscription: textOf(d.Lookup("subscription")),
+		State:        outbox.State(textOf(d.Lookup("state"))),
+		ShelvedAt:    timeOf(d.Lookup("shelved_at")),
+		Due:          timeOf(d.Lookup("due")),
+		Attempts:     intOf(d.Lookup("attempts")),
+		Reason:       outbox.Reason(textOf(d.Lookup("reason"))),
+		LastError:    textOf(d.Lookup("last_error")),
 	}}
 }
 

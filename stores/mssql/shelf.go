@@ -27,16 +27,16 @@ func shelve(r outbox.ShelveRequest) []sqlstore.Statement {
 		l := m.Label
 		return []any{
 			m.Handle.Position, m.Handle.ID, []byte(m.ShelfID),
-			l.Owner, string(l.State), timeText(l.ShelvedAt), timeText(l.Due), l.Attempts, string(l.Reason), l.LastError,
+			l.Subscription, string(l.State), timeText(l.ShelvedAt), timeText(l.Due), l.Attempts, string(l.Reason), l.LastError,
 		}
 	})
 	return []sqlstore.Statement{{Batch: true, Args: slices.Concat(remove.Args, labels.Args), SQL: `
 DECLARE @moved TABLE (position bigint NOT NULL PRIMARY KEY, ` + contentColumns + `);
 ` + remove.SQL + `;
-INSERT INTO {shelf} (shelf_id, owner, state, shelved_at, due, attempts, reason, last_error, ` + content + `)
-SELECT l.shelf_id, l.owner, l.state, ` + timeFrom("l.shelved_at") + `, ` + timeFrom("l.due") + `, l.attempts, l.reason, l.last_error,
+INSERT INTO {shelf} (shelf_id, subscription, state, shelved_at, due, attempts, reason, last_error, ` + content + `)
+SELECT l.shelf_id, l.subscription, l.state, ` + timeFrom("l.shelved_at") + `, ` + timeFrom("l.due") + `, l.attempts, l.reason, l.last_error,
     m.topic, coalesce(m.message_key, N''), m.id, coalesce(m.type, N''), coalesce(m.content_type, N''), m.created_at, m.deliver_at, m.headers, m.body
-FROM ` + labels.SQL + ` AS l (n, position, id, shelf_id, owner, state, shelved_at, due, attempts, reason, last_error)
+FROM ` + labels.SQL + ` AS l (n, position, id, shelf_id, subscription, state, shelved_at, due, attempts, reason, last_error)
 JOIN @moved m ON m.position = l.position AND m.id + N'.' = l.id {exact} + N'.'`}}
 }
 

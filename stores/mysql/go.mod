@@ -11,6 +11,7 @@ require (
 	filippo.io/edwards25519 v1.2.0 // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/klauspost/compress v1.20.5 // indirect
+	golang.org/x/sync v0.25.0 // indirect
 )
 
 replace github.com/outfuse/outfuse/core => ../../core

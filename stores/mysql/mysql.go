@@ -28,9 +28,13 @@ type Config struct {
 }
 
 // Store is an [outbox.Store], and an [outbox.Writer] and [outbox.Inbox] for database/sql transactions.
+// The methods that only a sweeper calls are those of [sqlstore.Store].
 type Store struct {
-	*sqlstore.Store[sqlstore.Tx]
+	*shared
 }
+
+// shared lends its methods without being a field that callers can reach.
+type shared = sqlstore.Store[sqlstore.Tx]
 
 var _ outbox.Inbox[*sql.Tx] = (*Store)(nil)
 
@@ -48,12 +52,23 @@ func New(db *sql.DB, cfg Config) (*Store, error) {
 	}
 	return &Store{sqlstore.New(sqlstore.Config[sqlstore.Tx]{
 		DB: readCommitted{sqlstore.FromSQL(db)}, Dialect: dialect(cfg), ExecInTx: sqlstore.ExecSQL, Begin: sqlstore.BeginSQL(db),
-		Intake: outbox.Intake{MaxBodyBytes: MaxBodyBytes, Hook: cfg.AddHook},
+		PoolSize: sqlstore.PoolSizeSQL(db), Intake: storekit.Intake{MaxBodyBytes: MaxBodyBytes, Hook: cfg.AddHook},
 	})}, nil
 }
+
+// Add queues the messages, to be published if and only if tx commits. See [outbox.Writer].
+func (s *Store) Add(ctx context.Context, tx sqlstore.Tx, messages ...outbox.Message) ([]outbox.Ref, error) {
+	return s.shared.Add(ctx, tx, messages...)
+}
+
+// Migrate creates or upgrades the schema. Any number of processes may call it at once.
+func (s *Store) Migrate(ctx context.Context) error { return s.shared.Migrate(ctx) }
+
+// Migrations returns the schema's steps as SQL, for a migration tool of your own.
+func (s *Store) Migrations() ([]outbox.Migration, error) { return s.shared.Migrations() }
 
 // Once implements [outbox.Inbox]. A duplicate waits for the transaction that holds its entry. After
 // a deadlock, effect runs again.
 func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx context.Context, tx *sql.Tx) error) (committed bool, err error) {
-	return sqlstore.OnceSQL(ctx, s.Store, e, effect)
+	return sqlstore.OnceSQL(ctx, s.shared, e, effect)
 }

@@ -105,16 +105,16 @@ func ack(r outbox.AckRequest) sqlstore.Statement {
 
 func shelve(r outbox.ShelveRequest) []sqlstore.Statement {
 	label := []string{`, attempts INT PATH '$.attempts'`}
-	for _, column := range []string{"shelf_id", "owner", "state", "shelved_at", "due", "reason", "last_error"} {
+	for _, column := range []string{"shelf_id", "subscription", "state", "shelved_at", "due", "reason", "last_error"} {
 		label = append(label, column+` VARCHAR(1024) CHARACTER SET utf8mb4 PATH '$.`+column+`'`)
 	}
 	moves := sqlstore.MovesJSON(r.Moves)
 	return []sqlstore.Statement{
 		// Without the lock, two movers would each leave a copy.
 		sqlstore.NewStatement(`
-INSERT INTO {shelf} (shelf_id, owner, state, shelved_at, due, attempts, reason, last_error,
+INSERT INTO {shelf} (shelf_id, subscription, state, shelved_at, due, attempts, reason, last_error,
     topic, message_key, id, type, content_type, created_at, deliver_at, headers, body)
-SELECT j.shelf_id, j.owner, j.state, TRIM('Z' FROM j.shelved_at), TRIM('Z' FROM j.due), j.attempts, j.reason, j.last_error,
+SELECT j.shelf_id, j.subscription, j.state, TRIM('Z' FROM j.shelved_at), TRIM('Z' FROM j.due), j.attempts, j.reason, j.last_error,
     topic, COALESCE(message_key, ''), id, COALESCE(type, ''), COALESCE(content_type, ''), created_at, deliver_at, headers, body
 FROM `+handles(strings.Join(label, ", "))+forUpdateOf("{messages}"), moves, r.Topic),
 		sqlstore.NewStatement(deleteJoined+`{messages} FROM `+handles(""), moves, r.Topic),
@@ -139,6 +139,6 @@ func discard(r outbox.SlotsRequest) sqlstore.Statement {
 
 // expireInbox skips locked entries. A plain DELETE would wait for the first one past its range.
 const expireInbox = deleteJoined + `{inbox} FROM (
-    SELECT consumer AS old_consumer, id AS old_id FROM {inbox} FORCE INDEX (by_expiry)
+    SELECT subscription AS old_subscription, id AS old_id FROM {inbox} FORCE INDEX (by_expiry)
     WHERE expires <= ? ORDER BY expires LIMIT ? FOR UPDATE SKIP LOCKED
-) expired STRAIGHT_JOIN {inbox} FORCE INDEX (PRIMARY) ON consumer = old_consumer AND id = old_id`
+) expired STRAIGHT_JOIN {inbox} FORCE INDEX (PRIMARY) ON subscription = old_subscription AND id = old_id`

@@ -88,13 +88,13 @@ func shelve(r outbox.ShelveRequest) []sqlstore.Statement {
 	remove := ack(outbox.AckRequest{Topic: r.Topic, Handles: r.Handles()})
 	return []sqlstore.Statement{sqlstore.NewStatement(`
 WITH m AS (`+remove.SQL+` RETURNING *)
-INSERT INTO {shelf} (shelf_id, owner, state, shelved_at, due, attempts, reason, last_error,
+INSERT INTO {shelf} (shelf_id, subscription, state, shelved_at, due, attempts, reason, last_error,
     topic, message_key, id, type, content_type, created_at, deliver_at, headers, body)
-SELECT l.shelf_id, l.owner, l.state, l.shelved_at, l.due, l.attempts, l.reason, l.last_error,
+SELECT l.shelf_id, l.subscription, l.state, l.shelved_at, l.due, l.attempts, l.reason, l.last_error,
     m.topic, coalesce(m.message_key, ''), m.id, coalesce(m.type, ''), coalesce(m.content_type, ''), m.created_at, m.deliver_at, m.headers, m.body
 FROM m JOIN ROWS FROM (
     unnest($3::text[]),
-    json_to_recordset($6::text::json) AS (position bigint, shelf_id text, owner text, state text,
+    json_to_recordset($6::text::json) AS (position bigint, shelf_id text, subscription text, state text,
         shelved_at timestamptz, due timestamptz, attempts integer, reason text, last_error text)
 ) AS l (id) ON l.position = m.position AND l.id = m.id`,
 		append(remove.Args, sqlstore.MovesJSON(r.Moves))...)}

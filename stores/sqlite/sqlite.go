@@ -26,9 +26,13 @@ type Config struct {
 }
 
 // Store is an [outbox.Store], and an [outbox.Writer] and [outbox.Inbox] for database/sql transactions.
+// The methods that only a sweeper calls are those of [sqlstore.Store].
 type Store struct {
-	*sqlstore.Store[sqlstore.Tx]
+	*shared
 }
+
+// shared lends its methods without being a field that callers can reach.
+type shared = sqlstore.Store[sqlstore.Tx]
 
 var _ outbox.Inbox[*sql.Tx] = (*Store)(nil)
 
@@ -44,14 +48,25 @@ func New(db *sql.DB, cfg Config) (*Store, error) {
 	}
 	return &Store{sqlstore.New(sqlstore.Config[sqlstore.Tx]{
 		DB: sqlstore.FromSQL(db), Dialect: dialect(prefix), ExecInTx: sqlstore.ExecSQL, Begin: sqlstore.BeginSQL(db),
-		Intake: outbox.Intake{Hook: cfg.AddHook},
+		Intake: storekit.Intake{Hook: cfg.AddHook},
 	})}, nil
 }
+
+// Add queues the messages, to be published if and only if tx commits. See [outbox.Writer].
+func (s *Store) Add(ctx context.Context, tx sqlstore.Tx, messages ...outbox.Message) ([]outbox.Ref, error) {
+	return s.shared.Add(ctx, tx, messages...)
+}
+
+// Migrate creates or upgrades the schema. Any number of processes may call it at once.
+func (s *Store) Migrate(ctx context.Context) error { return s.shared.Migrate(ctx) }
+
+// Migrations returns the schema's steps as SQL, for a migration tool of your own.
+func (s *Store) Migrations() ([]outbox.Migration, error) { return s.shared.Migrations() }
 
 // Once implements [outbox.Inbox]. effect holds the database's one write lock, so it must write
 // through tx alone.
 func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx context.Context, tx *sql.Tx) error) (committed bool, err error) {
-	return sqlstore.OnceSQL(ctx, s.Store, e, effect)
+	return sqlstore.OnceSQL(ctx, s.shared, e, effect)
 }
 
 // Open opens a database file, which is created on first use, with the settings that an outbox needs:

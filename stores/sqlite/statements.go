@@ -90,9 +90,9 @@ DELETE FROM {messages} `+byTopic+` WHERE topic = ? AND lane = 0
 func shelve(r outbox.ShelveRequest) []sqlstore.Statement {
 	return []sqlstore.Statement{
 		sqlstore.NewStatement(`
-INSERT INTO {shelf} (shelf_id, owner, state, shelved_at, due, attempts, reason, last_error,
+INSERT INTO {shelf} (shelf_id, subscription, state, shelved_at, due, attempts, reason, last_error,
     topic, message_key, id, type, content_type, created_at, deliver_at, headers, body)
-SELECT j.value ->> 'shelf_id', j.value ->> 'owner', j.value ->> 'state', j.value ->> 'shelved_at', j.value ->> 'due',
+SELECT j.value ->> 'shelf_id', j.value ->> 'subscription', j.value ->> 'state', j.value ->> 'shelved_at', j.value ->> 'due',
     j.value ->> 'attempts', j.value ->> 'reason', j.value ->> 'last_error',
     m.topic, CAST(coalesce(m.message_key, '') AS TEXT), CAST(m.id AS TEXT), coalesce(m.type, ''), coalesce(m.content_type, ''),
     `+createdAt+`, `+deliverAt+`, m.headers, CAST(m.body AS BLOB)
@@ -121,4 +121,4 @@ func discard(r outbox.SlotsRequest) sqlstore.Statement {
 }
 
 const expireInbox = `
-DELETE FROM {inbox} WHERE (consumer, id) IN (SELECT consumer, id FROM {inbox} WHERE expires <= ? ORDER BY expires LIMIT ?)`
+DELETE FROM {inbox} WHERE (subscription, id) IN (SELECT subscription, id FROM {inbox} WHERE expires <= ? ORDER BY expires LIMIT ?)`

@@ -2,7 +2,6 @@ package otel
 
 import (
 	"context"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -34,12 +33,26 @@ func newMetrics(cfg Config, system attribute.KeyValue) (m *metrics, err error) {
 	return m, registerGauges(meter, m.kit.Read)
 }
 
-func (m *metrics) sent(ctx context.Context, e observe.Send) {
-	counts, failing := telemetrykit.Tally(e.Results)
-	l := m.kit.Line(breaker.Topic(e.Topic), failing)
+func (m *metrics) observer() observe.Observer {
+	return m.kit.Observer(telemetrykit.Recorder[*line]{
+		Sent: m.sent, Handled: m.handled, SetAside: m.setAside,
+		Called: func(ctx context.Context, l *line, o observe.Outcome) {
+			m.calls.Add(ctx, 1, l.own.with("outcome", string(o)))
+		},
+		Probed: func(ctx context.Context, l *line, o observe.Outcome) {
+			m.probes.Add(ctx, 1, l.breaker.with("outcome", string(o)))
+		},
+		Transitioned: func(ctx context.Context, l *line, to breaker.State) {
+			m.transitions.Add(ctx, 1, l.breaker.with("state", string(to)))
+		},
+		Tripped: func(ctx context.Context, l *line) { m.trips.Add(ctx, 1, l.breaker.set) },
+	})
+}
+
+func (m *metrics) sent(ctx context.Context, l *line, e observe.Send, counts telemetrykit.Outcomes) {
 	ofBatch := l.messaging.set
-	for i, n := range counts {
-		outcome, ofMessages := outbox.Outcome(i), l.messaging.set
+	for outcome, n := range counts.All() {
+		ofMessages := l.messaging.set
 		if n == 0 {
 			continue
 		}
@@ -54,16 +67,13 @@ func (m *metrics) sent(ctx context.Context, e observe.Send) {
 	m.sendDuration.Record(ctx, e.Took.Seconds(), ofBatch)
 	m.publishRetries.Add(ctx, int64(e.Retries), l.own.set)
 
-	now, ofTopic := time.Now(), []metric.RecordOption{l.own.set}
-	for i, r := range e.Results {
-		if r.Outcome == outbox.Confirmed {
-			m.lag.Record(ctx, telemetrykit.Lag(&e.Entries[i], now).Seconds(), ofTopic...)
-		}
+	ofTopic := []metric.RecordOption{l.own.set}
+	for lag := range telemetrykit.Lags(e) {
+		m.lag.Record(ctx, lag, ofTopic...)
 	}
 }
 
-func (m *metrics) handled(ctx context.Context, e observe.Handle) {
-	l := m.kit.Line(breaker.Subscription(e.Subscription), e.Outcome == observe.Failed)
+func (m *metrics) handled(ctx context.Context, l *line, e observe.Handling) {
 	ofRun := l.messaging.set
 	if e.Outcome != observe.Succeeded {
 		ofRun = l.messaging.with(semconv.ErrorTypeKey, string(e.Outcome))
@@ -76,33 +86,10 @@ func (m *metrics) handled(ctx context.Context, e observe.Handle) {
 	}
 }
 
-func (m *metrics) called(ctx context.Context, e observe.Call) {
-	l := m.kit.Line(breaker.Dependency(e.Dependency), e.Err != nil)
-	m.calls.Add(ctx, 1, l.own.with("outcome", string(telemetrykit.OutcomeOf(e.Err))))
-}
-
-func (m *metrics) probed(ctx context.Context, e observe.Probe) {
-	l := m.kit.Line(e.Name, e.Err != nil)
-	m.probes.Add(ctx, 1, l.breaker.with("outcome", string(telemetrykit.OutcomeOf(e.Err))))
-}
-
-func (m *metrics) setAside(ctx context.Context, e observe.SetAside) {
-	owner := telemetrykit.OwnerOf(e)
-	if l := m.kit.Line(owner, true); owner.Kind == breaker.KindTopic {
+func (m *metrics) setAside(ctx context.Context, l *line, e observe.SetAside) {
+	if e.Subscription == "" {
 		m.deadLetters.Add(ctx, 1, l.own.set)
 	} else {
 		m.setAsideMessages.Add(ctx, 1, l.own.with("state", string(e.State)))
-	}
-}
-
-// transitioned leaves another process's transitions to that process, so that sums are right.
-func (m *metrics) transitioned(ctx context.Context, e breaker.Transition) {
-	if e.Observed {
-		return
-	}
-	l := m.kit.Line(e.To.Name, true)
-	m.transitions.Add(ctx, 1, l.breaker.with("state", string(e.To.State)))
-	if telemetrykit.IsTrip(e) {
-		m.trips.Add(ctx, 1, l.breaker.set)
 	}
 }

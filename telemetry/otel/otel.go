@@ -81,19 +81,18 @@ func (t *Telemetry) AddHook(ctx context.Context, m *outbox.Message) { t.spans.cr
 // Observer makes the other spans, and feeds the counters and histograms. Give it to every sweeper,
 // consumer and guard.
 func (t *Telemetry) Observer() observe.Observer {
-	return observe.Observer{
-		StartSend: t.spans.startSend,
-		Sent: func(ctx context.Context, e observe.Send) {
-			t.spans.endSend(ctx, e)
-			t.metrics.sent(ctx, e)
-		},
-		StartHandle: t.spans.startProcess,
-		Handled: func(ctx context.Context, e observe.Handle) {
-			t.spans.endProcess(ctx, e)
-			t.metrics.handled(ctx, e)
-		},
-		Called: t.metrics.called, Probed: t.metrics.probed, SetAside: t.metrics.setAside, Transitioned: t.metrics.transitioned,
+	measured := t.metrics.observer()
+	o := measured
+	o.StartSend, o.StartHandle = t.spans.startSend, t.spans.startProcess
+	o.Sent = func(ctx context.Context, e observe.Send) {
+		t.spans.endSend(ctx, e)
+		measured.Sent(ctx, e)
 	}
+	o.Handled = func(ctx context.Context, e observe.Handling) {
+		t.spans.endProcess(ctx, e)
+		measured.Handled(ctx, e)
+	}
+	return o
 }
 
 // Watch adds the gauges, which each collection then reads from [admin.Admin.Status].

@@ -126,7 +126,7 @@ func endWith(span trace.Span, r outbox.Result) {
 	span.End()
 }
 
-func (s *spans) startProcess(ctx context.Context, e observe.Handle) context.Context {
+func (s *spans) startProcess(ctx context.Context, e observe.Handling) context.Context {
 	// A span around the consumer's Run must not gather every message into one trace.
 	ambient := trace.SpanContextFromContext(ctx)
 	ctx = s.propagator.Extract(trace.ContextWithSpanContext(ctx, trace.SpanContext{}), headers(e.Message.Headers))
@@ -142,7 +142,7 @@ func (s *spans) startProcess(ctx context.Context, e observe.Handle) context.Cont
 	return context.WithValue(ctx, spansKey{s}, span)
 }
 
-func (s *spans) endProcess(ctx context.Context, e observe.Handle) {
+func (s *spans) endProcess(ctx context.Context, e observe.Handling) {
 	span, ok := ctx.Value(spansKey{s}).(trace.Span)
 	if !ok {
 		return

@@ -2,61 +2,42 @@ package prometheus
 
 import (
 	"context"
-	"time"
 
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/observe"
-	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/core/telemetrykit"
 )
 
-func (m *Metrics) sent(_ context.Context, e observe.Send) {
-	counts, failing := telemetrykit.Tally(e.Results)
-	l := m.kit.Line(breaker.Topic(e.Topic), failing)
-	for outcome, n := range counts {
+// Observer feeds the counters and histograms. Give it to every sweeper, consumer and guard.
+func (m *Metrics) Observer() observe.Observer {
+	return m.kit.Observer(telemetrykit.Recorder[*line]{
+		Sent:         sent,
+		Handled:      handled,
+		Called:       func(_ context.Context, l *line, o observe.Outcome) { l.calls[o].Inc() },
+		Probed:       func(_ context.Context, l *line, o observe.Outcome) { l.probes[o].Inc() },
+		SetAside:     func(_ context.Context, l *line, e observe.SetAside) { l.setAside[e.State].Inc() },
+		Transitioned: func(_ context.Context, l *line, to breaker.State) { l.transitions[to].Inc() },
+		Tripped:      func(_ context.Context, l *line) { l.trips.Inc() },
+	})
+}
+
+func sent(_ context.Context, l *line, e observe.Send, counts telemetrykit.Outcomes) {
+	for outcome, n := range counts.All() {
 		if n > 0 {
 			l.published[outcome].Add(float64(n))
 		}
 	}
 	l.retries.Add(float64(e.Retries))
 	l.duration.Observe(e.Took.Seconds())
-	now := time.Now()
-	for i, r := range e.Results {
-		if r.Outcome == outbox.Confirmed {
-			l.lag.Observe(telemetrykit.Lag(&e.Entries[i], now).Seconds())
-		}
+	for lag := range telemetrykit.Lags(e) {
+		l.lag.Observe(lag)
 	}
 }
 
-func (m *Metrics) handled(_ context.Context, e observe.Handle) {
-	l := m.kit.Line(breaker.Subscription(e.Subscription), e.Outcome == observe.Failed)
+func handled(_ context.Context, l *line, e observe.Handling) {
 	l.handled[e.Outcome].Inc()
 	l.duration.Observe(e.Took.Seconds())
 	if e.Retry {
 		l.retries.Inc()
-	}
-}
-
-func (m *Metrics) called(_ context.Context, e observe.Call) {
-	m.kit.Line(breaker.Dependency(e.Dependency), e.Err != nil).calls[telemetrykit.OutcomeOf(e.Err)].Inc()
-}
-
-func (m *Metrics) probed(_ context.Context, e observe.Probe) {
-	m.kit.Line(e.Name, e.Err != nil).probes[telemetrykit.OutcomeOf(e.Err)].Inc()
-}
-
-func (m *Metrics) setAside(_ context.Context, e observe.SetAside) {
-	m.kit.Line(telemetrykit.OwnerOf(e), true).setAside[e.State].Inc()
-}
-
-// transitioned leaves another process's transitions to that process, so that sums are right.
-func (m *Metrics) transitioned(_ context.Context, e breaker.Transition) {
-	if e.Observed {
-		return
-	}
-	l := m.kit.Line(e.To.Name, true)
-	l.transitions[e.To.State].Inc()
-	if telemetrykit.IsTrip(e) {
-		l.trips.Inc()
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/outfuse/outfuse/core/admin"
-	"github.com/outfuse/outfuse/core/observe"
 	"github.com/outfuse/outfuse/core/telemetrykit"
 )
 
@@ -55,13 +54,6 @@ func New(cfg Config) (*Metrics, error) {
 		m.gauges[gauge] = prometheus.NewDesc(name, d.Help, d.Labels, nil)
 	}
 	return m, nil
-}
-
-// Observer feeds the counters and histograms. Give it to every sweeper, consumer and guard.
-func (m *Metrics) Observer() observe.Observer {
-	return observe.Observer{
-		Sent: m.sent, Handled: m.handled, Called: m.called, Probed: m.probed, SetAside: m.setAside, Transitioned: m.transitioned,
-	}
 }
 
 // Watch adds the gauges, which each scrape then reads from [admin.Admin.Status].

@@ -55,7 +55,7 @@ func (v *vectors) histogram(name, help string, buckets []float64, labels ...stri
 
 // line is the series of one name. Those that its kind lacks are nil.
 type line struct {
-	published     [len(telemetrykit.Outcomes{})]prometheus.Counter
+	published     map[outbox.Outcome]prometheus.Counter
 	handled       map[observe.Outcome]prometheus.Counter
 	calls, probes map[observe.Outcome]prometheus.Counter
 	setAside      map[outbox.State]prometheus.Counter
@@ -74,8 +74,9 @@ func (v *vectors) open(n breaker.Name) *line {
 	}
 	switch n.Kind {
 	case breaker.KindTopic:
-		for outcome := range l.published {
-			l.published[outcome] = v.publishResults.WithLabelValues(name, telemetrykit.OutcomeLabel(outbox.Outcome(outcome)))
+		l.published = make(map[outbox.Outcome]prometheus.Counter)
+		for outcome := range new(telemetrykit.Outcomes).All() {
+			l.published[outcome] = v.publishResults.WithLabelValues(name, telemetrykit.OutcomeLabel(outcome))
 		}
 		l.retries = v.publishRetries.WithLabelValues(name)
 		l.duration, l.lag = v.publishDuration.WithLabelValues(name), v.lag.WithLabelValues(name)

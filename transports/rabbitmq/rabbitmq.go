@@ -23,9 +23,9 @@ type Config struct {
 	// Exchange is where to publish. The default exchange delivers each topic to the queue of
 	// that name.
 	Exchange string
-	// Addresses maps a topic to another exchange and routing key. Where it is nil or reports false,
+	// Address maps a topic to another exchange and routing key. Where it is nil or reports false,
 	// the topic is the routing key on Exchange. It is called concurrently, once for each batch.
-	Addresses func(topic string) (Address, bool)
+	Address func(topic string) (Address, bool)
 	// CloudEvents adds the attributes as headers, spelt as the AMQP binding has them.
 	CloudEvents outbox.CloudEvents
 	// AMQP holds the client's own settings, such as TLS, SASL and the heartbeat. Its Recovery must
@@ -49,7 +49,7 @@ func (a Address) check() error {
 // each call of Publish has a channel to itself.
 type Publisher struct {
 	exchange  string
-	addresses func(topic string) (Address, bool)
+	lookup    func(topic string) (Address, bool)
 	events    transportkit.Events
 	connector *transportkit.Connector[*connection]
 }
@@ -63,7 +63,7 @@ func New(cfg Config) (*Publisher, error) {
 	if err := errors.Join(dialErr, eventsErr, Address{Exchange: cfg.Exchange}.check()); err != nil {
 		return nil, fmt.Errorf("rabbitmq: %w", err)
 	}
-	return &Publisher{exchange: cfg.Exchange, addresses: cfg.Addresses, events: events, connector: transportkit.NewConnector(d.host, d.dial)}, nil
+	return &Publisher{exchange: cfg.Exchange, lookup: cfg.Address, events: events, connector: transportkit.NewConnector(d.host, d.dial)}, nil
 }
 
 // Route implements [outbox.Publisher]. A batch of any size is pipelined.
@@ -105,8 +105,8 @@ func (p *Publisher) Close() error {
 }
 
 func (p *Publisher) address(topic string) Address {
-	if p.addresses != nil {
-		if to, ok := p.addresses(topic); ok {
+	if p.lookup != nil {
+		if to, ok := p.lookup(topic); ok {
 			return to
 		}
 	}

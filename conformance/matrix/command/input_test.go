@@ -5,9 +5,11 @@ package command
 import (
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"unicode/utf16"
 
 	"github.com/outfuse/outfuse/conformance/matrix/servers"
 	"github.com/outfuse/outfuse/core/outbox"
@@ -28,6 +30,24 @@ func TestABadLineIsNamedAndNothingIsAdded(t *testing.T) {
 			t.Errorf("found %+v", topics)
 		}
 	})
+}
+
+func TestFilesSavedOnWindowsWork(t *testing.T) {
+	t.Parallel()
+	s, r, dir := newSQLite(t), newReceiver(t), t.TempDir()
+	// As Windows PowerShell's > does: UTF-16 with a byte order mark, and CRLF.
+	save := func(name, text string) string {
+		var saved []byte
+		for _, unit := range utf16.Encode([]rune("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"))) {
+			saved = append(saved, byte(unit), byte(unit>>8))
+		}
+		path := filepath.Join(dir, name)
+		check(t, os.WriteFile(path, saved, 0o600))
+		return path
+	}
+	s.run("send", save("new orders.jsonl", `{"topic":"zürich","key":"k","body":"thé 🫖"}`+"\n\n"+`{"topic":"zürich","key":"k","body":{"n":1}}`+"\n")).says("2 messages")
+	s.run("relay", "--config", save("outfuse.yml", "once: yes\n\nroutes:\n  - topic: zürich\n    to: >\n      "+r.url+"\n")).says("2 messages")
+	r.wantBodies("thé 🫖", `{"n":1}`)
 }
 
 func TestAStoreThatFailsMidwayNamesTheLastLineCommitted(t *testing.T) {

@@ -50,7 +50,7 @@ func TestAnOperatorSeesATripHoldsResetsAndReplays(t *testing.T) {
 	b.answer("Hold topic “orders”?", "moving house")
 	b.await(worst, "held", "moving house")
 	b.await("#transitions > li", "held", "By token holder at 127.0.0.1: moving house")
-	suite.Eventually(t, "the sweeper holds it", func() bool { return s.sweeper.Breakers().State(breaker.Topic("orders")).State == breaker.Held })
+	suite.Eventually(t, "the sweeper holds it", func() bool { return s.sweeper.Breakers().Status(breaker.Topic("orders")).State == breaker.Held })
 
 	s.fail("orders", "bad", outbox.Refused, "HTTP 422")
 	s.add(outbox.Message{Topic: "orders", Key: "bad", ID: "order-9", Headers: map[string]string{"tenant": "acme"}, Body: []byte("one teapot")})
@@ -138,15 +138,15 @@ func TestBulkActionsAskFirstAndTouchOnlyWhatWasAskedAbout(t *testing.T) {
 
 func TestADropSparesWhatIsQuarantinedWhileItAsks(t *testing.T) {
 	s := newSite(t, admin.HandlerConfig{Token: "t"})
-	retrying := s.shelve(outbox.Message{Topic: "t", ID: "retrying"}, outbox.Label{Owner: "mail", State: outbox.Dead})
-	s.shelve(outbox.Message{Topic: "t", ID: "hopeless"}, outbox.Label{Owner: "mail", State: outbox.Quarantined})
+	retrying := s.shelve(outbox.Message{Topic: "t", ID: "retrying"}, outbox.Label{Subscription: "mail", State: outbox.Dead})
+	s.shelve(outbox.Message{Topic: "t", ID: "hopeless"}, outbox.Label{Subscription: "mail", State: outbox.Quarantined})
 	b := openBrowser(t, s.url+"/#token=t")
 	b.await("#sign", "Sign out")
 	b.do(chromedp.Navigate(s.url + "/#dead?state=quarantined"))
 	b.click("#drop")
 	b.await("#question", "Drop 1 message?")
 	suite.Check(t, s.store.Relabel(t.Context(), outbox.RelabelRequest{
-		Slot: outbox.Slot{ShelfID: retrying, Version: 1}, Label: outbox.Label{Owner: "mail", State: outbox.Quarantined, ShelvedAt: time.Now()},
+		Slot: outbox.Slot{ShelfID: retrying, Version: 1}, Label: outbox.Label{Subscription: "mail", State: outbox.Quarantined, ShelvedAt: time.Now()},
 	}))
 	b.click("#confirm")
 	b.await("#toast", "Dropped 1 message.")

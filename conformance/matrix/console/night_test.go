@@ -84,7 +84,7 @@ func (s *site) trade(ctx context.Context) error {
 }
 
 func (s *site) sendReceipts(down *atomic.Bool) {
-	smtp, err := guard.New("smtp", s.store, guard.Config{Break: 45 * time.Second, Logger: quiet()})
+	smtp, err := guard.New("smtp", s.store, guard.Config{Cooldown: 45 * time.Second, Logger: quiet()})
 	suite.Check(s.t, err)
 	send := func(context.Context) error {
 		if down.Load() {

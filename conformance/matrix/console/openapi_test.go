@@ -171,7 +171,7 @@ func TestTheHandlersKeepToTheirDescription(t *testing.T) {
 	c.fail("shipping", "bad", outbox.Ambiguous, "HTTP 500")
 	c.add(slices.Repeat([]outbox.Message{{Topic: "payments"}, {Topic: "orders"}, {Topic: "shipping"}}, 6)...)
 	c.add(outbox.Message{Topic: "shipping", Key: "bad", ID: "parcel"}, outbox.Message{Topic: "shipping"})
-	label := outbox.Label{Owner: "billing", State: outbox.Quarantined, Reason: outbox.ReasonPermanent, LastError: "no", Due: time.Now()}
+	label := outbox.Label{Subscription: "billing", State: outbox.Quarantined, Reason: outbox.ReasonPermanent, LastError: "no", Due: time.Now()}
 	text := c.shelve(outbox.Message{Topic: "t", ID: "1", Key: "k", Type: "y", ContentType: "text/plain", Headers: map[string]string{"a": "b"}}, label)
 	binary := c.shelve(outbox.Message{Topic: "t", ID: "2", Body: []byte{0xff}}, label)
 	for line, fields := range map[string][]string{

@@ -204,7 +204,7 @@ func TestUntracedMessagesShareASpanAndEachFailureMarksItsOwn(t *testing.T) {
 }
 
 func TestAFailedHandlerEndsItsOwnSpanOutsideTheConsumersTrace(t *testing.T) {
-	s, e := newShop(t), observe.Handle{Subscription: "mail", Message: outbox.Message{Topic: "orders"}}
+	s, e := newShop(t), observe.Handling{Subscription: "mail", Message: outbox.Message{Topic: "orders"}}
 	ctx, run := s.tracer.Start(t.Context(), "run")
 	ctx, _ = s.tracer.Start(s.Observer().StartHandle(ctx, e), "a later observer's")
 	e.Outcome, e.Err = observe.Failed, errors.New("no")

@@ -59,7 +59,7 @@ func (t *tally) sent(_ context.Context, e observe.Send) {
 	t.add(breaker.Topic(e.Topic), c)
 }
 
-func (t *tally) handled(_ context.Context, e observe.Handle) {
+func (t *tally) handled(_ context.Context, e observe.Handling) {
 	if e.Outcome == observe.Succeeded || e.Outcome == observe.Failed {
 		t.add(breaker.Subscription(e.Subscription), countOf(e.Err))
 	}

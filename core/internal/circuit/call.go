@@ -20,7 +20,7 @@ func (c *Circuit) Admit() (Call, bool) {
 	if call, ok := c.Calm(); ok {
 		return call, true
 	}
-	if s := c.State(); s.State != breaker.Closed && !c.Due(s) {
+	if s := c.Status(); s.State != breaker.Closed && !c.Due(s) {
 		return Call{}, false
 	}
 	permit := c.set.Allow(context.Background(), c.cfg.Name)

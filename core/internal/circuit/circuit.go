@@ -18,7 +18,7 @@ type Config struct {
 	Store breaker.Store
 	// Failures among the last Window calls open it.
 	Failures, Window int
-	Break            time.Duration
+	Cooldown         time.Duration
 	Backoff          breaker.Backoff
 	Manual           bool
 	Hooks            breaker.Hooks
@@ -46,10 +46,10 @@ type Circuit struct {
 func New(cfg Config) (*Circuit, error) {
 	c := &Circuit{cfg: cfg, window: window{failed: make([]bool, cfg.Window)}, sync: syncer{turn: make(chan struct{}, 1)}}
 	var err error
-	c.set, err = breaker.New(breaker.Config{
-		Store: cfg.Store, Only: cfg.Name, Logger: cfg.Logger,
+	c.set, err = breaker.NewSingle(cfg.Name, breaker.Config{
+		Store: cfg.Store, Logger: cfg.Logger,
 		Policy: func(breaker.Name) breaker.Policy {
-			return breaker.Policy{Threshold: 1, Cooldown: cfg.Break, Backoff: cfg.Backoff, Manual: cfg.Manual}
+			return breaker.Policy{Threshold: 1, Cooldown: cfg.Cooldown, Backoff: cfg.Backoff, Manual: cfg.Manual}
 		},
 		Hooks: breaker.Hooks{
 			OnOpen: c.startOver(cfg.Hooks.OnOpen), OnHalfOpen: c.startOver(cfg.Hooks.OnHalfOpen),
@@ -86,8 +86,8 @@ func (c *Circuit) Order(give func(*breaker.Set) error) error {
 	return err
 }
 
-// State is at most about a second old. It also finds out whether the circuit is calm.
-func (c *Circuit) State() breaker.Status {
+// Status is at most about a second old. It also finds out whether the circuit is calm.
+func (c *Circuit) Status() breaker.Status {
 	if err := c.refresh(); err != nil {
 		return breaker.Status{Name: c.cfg.Name, State: breaker.Held, Cause: err.Error()}
 	}
@@ -99,10 +99,10 @@ func (c *Circuit) State() breaker.Status {
 }
 
 func (c *Circuit) state() breaker.Status {
-	s := c.set.State(c.cfg.Name)
+	s := c.set.Status(c.cfg.Name)
 	if s.State == breaker.Closed && c.tripping != nil {
 		now := time.Now()
-		s.State, s.Since, s.Changed, s.NextTrial, s.Cause = breaker.Open, now, now, now.Add(c.cfg.Break), c.tripping.Error()
+		s.State, s.Since, s.Changed, s.NextTrial, s.Cause = breaker.Open, now, now, now.Add(c.cfg.Cooldown), c.tripping.Error()
 	}
 	return s
 }
@@ -114,7 +114,7 @@ func (c *Circuit) Due(s breaker.Status) bool {
 
 func (c *Circuit) breakEnd(s breaker.Status) time.Time {
 	if s.NextTrial.IsZero() {
-		return s.Changed.Add(c.cfg.Break)
+		return s.Changed.Add(c.cfg.Cooldown)
 	}
 	return s.NextTrial
 }
@@ -123,10 +123,10 @@ func (c *Circuit) breakEnd(s breaker.Status) time.Time {
 func (c *Circuit) RetryAt(s breaker.Status) time.Time {
 	switch {
 	case s.State == breaker.Held:
-		return time.Now().Add(c.cfg.Break)
+		return time.Now().Add(c.cfg.Cooldown)
 	case s.State == breaker.Open && !c.Due(s):
 		return c.breakEnd(s)
 	default: // a trial may close it at any moment
-		return time.Now().Add(min(c.cfg.Break, time.Second))
+		return time.Now().Add(min(c.cfg.Cooldown, time.Second))
 	}
 }

@@ -40,7 +40,7 @@ func (n *Notifier) Sent(ctx context.Context, e observe.Send) {
 }
 
 // StartHandle returns the context for the handler.
-func (n *Notifier) StartHandle(ctx context.Context, e observe.Handle) context.Context {
+func (n *Notifier) StartHandle(ctx context.Context, e observe.Handling) context.Context {
 	for i := range n.observers {
 		ctx = start(ctx, n, n.observers[i].StartHandle, e)
 	}
@@ -48,7 +48,7 @@ func (n *Notifier) StartHandle(ctx context.Context, e observe.Handle) context.Co
 }
 
 // Handled takes the context that StartHandle returned.
-func (n *Notifier) Handled(ctx context.Context, e observe.Handle) {
+func (n *Notifier) Handled(ctx context.Context, e observe.Handling) {
 	for i := range n.observers {
 		tell(ctx, n, n.observers[i].Handled, e)
 	}

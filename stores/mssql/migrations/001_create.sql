@@ -39,7 +39,7 @@ CREATE TABLE {messages} (
 CREATE TABLE {shelf} (
     shelf_id     varbinary(64) NOT NULL,
     version      bigint NOT NULL DEFAULT 1,
-    owner        nvarchar(255) {exact} NOT NULL,
+    subscription nvarchar(255) {exact} NOT NULL,
     state        nvarchar(255) {exact} NOT NULL,
     shelved_at   datetimeoffset(3) NOT NULL,
     due          datetimeoffset(3) NULL,
@@ -71,10 +71,10 @@ CREATE TABLE {records} (
 
 -- As nvarchar, the key could be over the limit of 900 bytes, and would ignore trailing spaces.
 CREATE TABLE {inbox} (
-    consumer varbinary(255) NOT NULL,
-    id       varbinary(255) NOT NULL,
-    expires  datetimeoffset(3) NOT NULL,
-    CONSTRAINT [{prefix}inbox_key] PRIMARY KEY CLUSTERED (consumer, id) WITH (ALLOW_PAGE_LOCKS = OFF)
+    subscription varbinary(255) NOT NULL,
+    id           varbinary(255) NOT NULL,
+    expires      datetimeoffset(3) NOT NULL,
+    CONSTRAINT [{prefix}inbox_key] PRIMARY KEY CLUSTERED (subscription, id) WITH (ALLOW_PAGE_LOCKS = OFF)
 );
 
 CREATE INDEX [{prefix}inbox_by_expiry] ON {inbox} (expires) WITH (ALLOW_PAGE_LOCKS = OFF);

@@ -32,7 +32,7 @@ CREATE TABLE IF NOT EXISTS {messages} (
 CREATE TABLE IF NOT EXISTS {shelf} (
     shelf_id     VARBINARY(64) NOT NULL PRIMARY KEY,
     version      BIGINT NOT NULL DEFAULT 1,
-    owner        VARBINARY(255) NOT NULL,
+    subscription VARBINARY(255) NOT NULL,
     state        VARBINARY(255) NOT NULL,
     shelved_at   DATETIME(6) NOT NULL,
     due          DATETIME(6),
@@ -59,10 +59,10 @@ CREATE TABLE IF NOT EXISTS {records} (
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
 CREATE TABLE IF NOT EXISTS {inbox} (
-    consumer VARBINARY(255) NOT NULL,
-    id       VARBINARY(255) NOT NULL,
-    expires  DATETIME(6) NOT NULL,
-    PRIMARY KEY (consumer, id),
+    subscription VARBINARY(255) NOT NULL,
+    id           VARBINARY(255) NOT NULL,
+    expires      DATETIME(6) NOT NULL,
+    PRIMARY KEY (subscription, id),
     KEY by_expiry (expires)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 

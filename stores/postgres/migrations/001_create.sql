@@ -45,7 +45,7 @@ EXCEPTION WHEN SQLSTATE 'OF000' THEN NULL; END $$;
 CREATE TABLE {shelf} (
     shelf_id     text COLLATE "C" PRIMARY KEY,
     version      bigint NOT NULL DEFAULT 1,
-    owner        text COLLATE "C" NOT NULL,
+    subscription text COLLATE "C" NOT NULL,
     state        text COLLATE "C" NOT NULL,
     shelved_at   timestamptz NOT NULL,
     due          timestamptz,
@@ -74,10 +74,10 @@ CREATE TABLE {records} (
 );
 
 CREATE TABLE {inbox} (
-    expires  timestamptz NOT NULL,
-    consumer text COLLATE "C" NOT NULL,
-    id       text COLLATE "C" NOT NULL,
-    PRIMARY KEY (consumer, id)
+    expires      timestamptz NOT NULL,
+    subscription text COLLATE "C" NOT NULL,
+    id           text COLLATE "C" NOT NULL,
+    PRIMARY KEY (subscription, id)
 );
 
 CREATE INDEX "{prefix}inbox_by_expiry" ON {inbox} (expires);

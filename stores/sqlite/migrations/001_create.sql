@@ -28,7 +28,7 @@ CREATE INDEX "{prefix}messages_by_topic" ON {messages} (topic, lane);
 CREATE TABLE {shelf} (
     shelf_id     TEXT NOT NULL PRIMARY KEY,
     version      INTEGER NOT NULL DEFAULT 1,
-    owner        TEXT NOT NULL,
+    subscription TEXT NOT NULL,
     state        TEXT NOT NULL,
     shelved_at   TEXT NOT NULL,
     due          TEXT,
@@ -57,10 +57,10 @@ CREATE TABLE {records} (
 ) WITHOUT ROWID;
 
 CREATE TABLE {inbox} (
-    consumer TEXT NOT NULL,
-    id       TEXT NOT NULL,
-    expires  TEXT NOT NULL,
-    PRIMARY KEY (consumer, id)
+    subscription TEXT NOT NULL,
+    id           TEXT NOT NULL,
+    expires      TEXT NOT NULL,
+    PRIMARY KEY (subscription, id)
 ) WITHOUT ROWID;
 
 CREATE INDEX "{prefix}inbox_by_expiry" ON {inbox} (expires);

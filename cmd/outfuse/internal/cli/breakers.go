@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +33,7 @@ func (a *app) hold(cmd *cobra.Command) {
   outfuse hold --dependency email`
 
 	reason := reasonFlag(cmd)
-	a.order(cmd, "Holding %s %q until it is reset.", func(ctx context.Context, operator *admin.Admin, name breaker.Name) error {
+	a.order(cmd, "Holding %s %q until it is reset. Running processes stop within two sweeps.", func(ctx context.Context, operator *admin.Admin, name breaker.Name) error {
 		return operator.Hold(ctx, name, *reason)
 	})
 }
@@ -80,7 +82,29 @@ func (a *app) order(cmd *cobra.Command, done string, give func(context.Context, 
 			if err := give(ctx, operator, name); err != nil {
 				return err
 			}
-			return a.say(done, name.Kind, name.Name)
+			if err := a.say(done, name.Kind, name.Name); err != nil || name.Kind != breaker.KindTopic {
+				return err
+			}
+			if kind, found := namesake(ctx, operator, name.Name); found {
+				return a.say("No message waits on that topic. For the %s of that name, add --%[1]s.", kind)
+			}
+			return nil
 		})
 	})
+}
+
+// namesake finds what an operator may have meant by the name of an idle topic.
+func namesake(ctx context.Context, operator *admin.Admin, name string) (kind breaker.Kind, found bool) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	status, err := operator.Status(ctx)
+	switch {
+	case err != nil: // the order stands, and this is only advice
+		return "", false
+	case slices.ContainsFunc(status.Topics, func(t admin.TopicStatus) bool { return t.Topic == name && t.Pending > 0 }):
+		return "", false
+	case slices.ContainsFunc(status.Dependencies, func(d admin.DependencyStatus) bool { return d.Dependency == name }):
+		return breaker.KindDependency, true
+	}
+	return breaker.KindSubscription, slices.ContainsFunc(status.Subscriptions, func(s admin.SubscriptionStatus) bool { return s.Subscription == name })
 }

@@ -72,7 +72,7 @@ get through, is quarantined in the --store: see "outfuse dead".`
 				return usageError{err}
 			}
 			cfg.Handlers = []consumer.Handler{handler}
-			cfg.Breaker = consumer.BreakerConfig{Store: shared, Break: to.guard.Break, Backoff: to.guard.Backoff, Manual: to.guard.Manual}
+			cfg.Breaker = consumer.BreakerConfig{Store: shared, Cooldown: to.guard.Cooldown, Backoff: to.guard.Backoff, Manual: to.guard.Manual}
 			c, err := consumer.New(store, source, cfg)
 			if err != nil {
 				return usageError{err}

@@ -80,7 +80,7 @@ func (a *app) deadDrop(cmd *cobra.Command) {
 				return err
 			}
 			done, err := a.each(ctx, "Dropping", filters, total, 0, func(f admin.Filter, progress admin.Progress) (int, error) {
-				return operator.Drop(ctx, f, admin.DropOptions{Progress: progress})
+				return operator.Drop(ctx, f, admin.DropOptions{All: true, Progress: progress})
 			})
 			if err != nil {
 				return partly(ctx, "dropped", done, total, err)

@@ -55,7 +55,7 @@ func (a *app) listTable(messages iter.Seq2[outbox.Shelved, error]) error {
 		if err != nil {
 			return err
 		}
-		table.Add(m.ID, m.Topic, m.Key, m.Owner, string(m.State), string(m.Reason), strconv.Itoa(m.Attempts),
+		table.Add(m.ID, m.Topic, m.Key, m.Subscription, string(m.State), string(m.Reason), strconv.Itoa(m.Attempts),
 			display.Time(m.ShelvedAt), display.Time(m.Due), m.LastError)
 	}
 	if table.Len() == 0 {

@@ -73,7 +73,7 @@ func formatMessage(m outbox.Shelved) string {
 	field("Key", m.Key)
 	field("Type", m.Type)
 	field("Content type", m.ContentType)
-	field("Subscription", m.Owner)
+	field("Subscription", m.Subscription)
 	field("State", string(m.State))
 	field("Reason", string(m.Reason))
 	field("Attempts", strconv.Itoa(m.Attempts))

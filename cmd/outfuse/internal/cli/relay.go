@@ -86,6 +86,6 @@ func (a *app) relayUntilStopped(ctx context.Context, store stores.Store, sw *swe
 		return err
 	}
 	stats := sw.Stats()
-	a.log.Info("relay stopped", "sent", stats.Sent, "dead", stats.Dead)
+	a.log.Info("relay stopped", "sent", stats.Sent, "dead", stats.DeadLettered)
 	return nil
 }

@@ -29,8 +29,8 @@ func (a *app) relayOnce(ctx context.Context, store stores.Store, sw *sweeper.Swe
 	}
 
 	stats, dead := sw.Stats(), ""
-	if stats.Dead > 0 {
-		dead = " and made " + display.Count(int(stats.Dead), "dead letter")
+	if stats.DeadLettered > 0 {
+		dead = " and made " + display.Count(int(stats.DeadLettered), "dead letter")
 	}
 	if err := a.say("Sent %s%s.", display.Count(int(stats.Sent), "message"), dead); err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -29,7 +28,7 @@ The exit code is 0 on success, 1 on failure and 2 on misuse.`,
 		Example: `  outfuse demo
   echo '{"topic":"orders","key":"42","body":{"total":19}}' | outfuse send
   outfuse relay --to 'http://localhost:8080/hooks/{topic}'`,
-		Version:       version(),
+		Version:       thisBuild(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -51,6 +50,7 @@ The exit code is 0 on success, 1 on failure and 2 on misuse.`,
 
 	addGroup(root, "Move messages:", a.demo, a.migrate, a.send, a.relay, a.consume)
 	addGroup(root, "Operate:", a.status, a.trip, a.hold, a.reset, a.dead, a.skip, a.purge)
+	root.AddCommand(a.version())
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()
 	refuseUnknownCommands(root)
@@ -113,11 +113,4 @@ func flagError(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("unknown flag: -%s; a flag's full name takes two dashes", unknown.GetSpecifiedName())
 	}
 	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

@@ -33,7 +33,7 @@ type service struct {
 
 func defaultService() *service {
 	return &service{
-		guard:   guard.Config{Threshold: 5, Break: 30 * time.Second, Timeout: 15 * time.Second},
+		guard:   guard.Config{Threshold: 5, Cooldown: 30 * time.Second, Timeout: 15 * time.Second},
 		backoff: "fixed", maxBreak: 5 * time.Minute,
 	}
 }
@@ -46,7 +46,7 @@ func (s *service) define(flags *pflag.FlagSet) {
 	flags.Var(duration(&s.guard.Timeout), "timeout", "time allowed for one request")
 	flags.Var(name(&s.dependency), "dependency", "the name of the service's breaker, if not the subscription's")
 	flags.Var(count(&s.guard.Threshold), "threshold", "failures in a row that open the breaker")
-	flags.Var(duration(&s.guard.Break), "break", "time from opening to the next trial")
+	flags.Var(duration(&s.guard.Cooldown), "break", "time from opening to the next trial")
 	flags.Var(choice(&s.backoff, backoffs()...), "backoff", "how breaks grow while trials fail: "+anyOf(backoffs()))
 	flags.Var(duration(&s.maxBreak), "max-break", "how long a break can grow")
 	flags.StringVar(&s.probeURL, "probe", "", "try a GET of this `URL`, and not a message, after a break")
@@ -73,7 +73,7 @@ func (s *service) open() (err error) {
 	case s.guard.ProbeEvery > 0:
 		return errors.New("probe-every needs --probe")
 	}
-	s.guard.Backoff = backoffNamed(s.backoff, max(s.maxBreak, s.guard.Break))
+	s.guard.Backoff = backoffNamed(s.backoff, max(s.maxBreak, s.guard.Cooldown))
 	s.publishers = transports.NewSet(func(string) transports.Destination { return s.Destination })
 	s.webhook, err = s.publishers.Open(s.Destination)
 	return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
@@ -85,6 +86,9 @@ func formatStatus(status admin.Status, now time.Time) string {
 	text := "No topic has messages or a tripped breaker.\n"
 	if topics.Len() > 0 {
 		text = topics.String()
+	}
+	if len(status.Sweepers) == 0 && slices.ContainsFunc(status.Topics, func(t admin.TopicStatus) bool { return t.Pending > 0 }) {
+		text += "\nMessages wait, and no sweeper or relay is running.\n"
 	}
 	for _, table := range []*display.Table{blocked, subscriptions, dependencies} {
 		if table.Len() > 0 {

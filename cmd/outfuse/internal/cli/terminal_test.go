@@ -108,7 +108,7 @@ func TestWatchRedrawsTheWorstThatFits(t *testing.T) {
 		}
 		return screen
 	}
-	if screen := next(); strings.Count(screen, "\n") != 11 || !strings.Contains(screen, "… and 95 more") || !strings.Contains(screen, "email") {
+	if screen := next(); strings.Count(screen, "\n") != 11 || !strings.Contains(screen, "… and 97 more") || !strings.Contains(screen, "email") {
 		t.Errorf("the screen is:\n%s", screen)
 	}
 	s.says("hold t99")

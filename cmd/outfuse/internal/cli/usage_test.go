@@ -184,7 +184,7 @@ func TestEachCommandHasAnExample(t *testing.T) {
 	s := newShell(t)
 	for _, command := range []string{
 		"demo", "migrate", "send", "relay", "consume", "status", "trip", "hold", "reset", "skip", "purge",
-		"dead", "dead list", "dead show", "dead replay", "dead drop",
+		"dead", "dead list", "dead show", "dead replay", "dead drop", "version",
 	} {
 		_, examples, _ := strings.Cut(s.says(command+" --help"), "Examples:")
 		if !strings.Contains(examples, "outfuse "+command) {

@@ -80,10 +80,11 @@ func lines(r io.Reader) iter.Seq2[line, error] {
 		number := 1
 		// After a read error the scanner still gives the part of a line that it has.
 		for ; scanner.Scan() && scanner.Err() == nil; number++ {
-			if len(bytes.TrimSpace(scanner.Bytes())) == 0 {
+			text := bytes.TrimLeft(scanner.Bytes(), "\ufeff") // files that were joined keep their marks
+			if len(bytes.TrimSpace(text)) == 0 {
 				continue
 			}
-			m, err := parse(scanner.Bytes())
+			m, err := parse(text)
 			if err != nil {
 				yield(line{}, fmt.Errorf("line %d: %w", number, err))
 				return

@@ -97,6 +97,8 @@ func TestSavingAFileDifferentlyChangesNothing(t *testing.T) {
 		"UTF-16":          utf16,
 		"blank lines":     "\n" + strings.ReplaceAll(clean, "\n", "\n \t\n"),
 		"no last newline": strings.TrimSpace(clean),
+		"joined, BOMs":    "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n\ufeff"),
+		"joined, UTF-16":  strings.ReplaceAll(utf16, "\n\x00", "\r\x00\n\x00\xff\xfe"),
 	} {
 		if got := messages(t, text); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v", name, got)
@@ -104,25 +106,43 @@ func TestSavingAFileDifferentlyChangesNothing(t *testing.T) {
 	}
 }
 
+func TestTimesAsCommonToolsWriteThem(t *testing.T) {
+	want := time.Date(2030, 1, 31, 9, 0, 0, 0, time.UTC)
+	for tool, text := range map[string]string{
+		"PowerShell": "2030-01-31T10:00:00.0000000+01:00",
+		"strftime":   "2030-01-31T14:30:00+0530",
+		"PostgreSQL": "2030-01-31 04:00:00-05",
+	} {
+		if got := messages(t, `{"topic":"t","deliver_at":"`+text+`"}`)[0].DeliverAt; !got.Equal(want) {
+			t.Errorf("%s: got %s", tool, got)
+		}
+	}
+}
+
 func TestABadLineIsNamed(t *testing.T) {
 	for line, want := range map[string]string{
-		`{"topic":"t"`:                        "ends too soon",
-		`{"topic":t}`:                         "bad JSON at byte",
-		`{"topic":"t"} x`:                     "bad JSON at byte 15",
-		`{"topic":"t"}{"topic":"t"}`:          "bad JSON at byte 14",
-		`{"topic":"t","topic":"u"}`:           "duplicate",
-		`{"topic":"\ud800"}`:                  "surrogate",
-		"{\"topic\":\"t\",\"body\":\"\xff\"}": "not UTF-8",
-		`[{"topic":"t"}]`:                     "not a JSON object",
-		`null`:                                "not a JSON object",
-		`{}`:                                  "the topic is empty",
-		`{"topic":""}`:                        "the topic is empty",
-		`{"topic":"t\u0000"}`:                 "the topic is not UTF-8 text without NUL",
-		`{"Topic":"t"}`:                       `unknown field "Topic"`,
-		`{"topic":"t","key":42}`:              "key must be a string",
-		`{"topic":"t","headers":[]}`:          "headers must be an object",
-		`{"topic":"t","headers":{"n":1}}`:     `header "n" must be a string`,
-		`{"topic":"t","headers":{"n":null}}`:  `header "n" must be a string`,
+		`{"topic":"t"`:                          "ends too soon",
+		`{"topic":t}`:                           "bad JSON at byte",
+		`{"topic":"t"} x`:                       "bad JSON at byte 15",
+		`{"topic":"t"}{"topic":"t"}`:            "bad JSON at byte 14",
+		`{"topic":"t","topic":"u"}`:             "duplicate",
+		`{"topic":"\ud800"}`:                    "surrogate",
+		"{\"topic\":\"t\",\"body\":\"\xff\"}":   "not UTF-8",
+		`[{"topic":"t"}]`:                       "not a JSON object",
+		`null`:                                  "not a JSON object",
+		`{}`:                                    "the topic is empty",
+		`{"topic":""}`:                          "the topic is empty",
+		`{"topic":"t\u0000"}`:                   "the topic is not UTF-8 text without NUL",
+		`{"Topic":"t"}`:                         `unknown field "Topic"`,
+		`{"topic":"t","key":42}`:                "key must be a string, in double quotes",
+		`{"topic":"t","deliver_at":1896080400}`: "deliver_at must be an RFC 3339 time",
+		`{"topic":"t","deliver_at":"2030-01-31T09:00:00"}`: "with its zone",
+		`{"topic":"t"},`:                                    "must end its line",
+		"{\"topic\":\"t\"}\r{}":                             "with LF or CRLF",
+		`'{"topic":"t"}'`:                                   `it starts with "'"`,
+		`{"topic":"t","headers":[]}`:                        "headers must be an object",
+		`{"topic":"t","headers":{"n":1}}`:                   `header "n" must be a string`,
+		`{"topic":"t","headers":{"n":null}}`:                `header "n" must be a string`,
 		`{"topic":"t","deliver_at":"0001-01-01T00:00:00Z"}`: "outside the years",
 		`{"topic":"t","deliver_at":"2030-01-31"}`:           "RFC 3339",
 		`{"topic":"t","body":"","body_base64":""}`:          "both body and body_base64",

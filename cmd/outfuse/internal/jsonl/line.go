@@ -16,7 +16,10 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-const fieldNames = "topic, key, id, type, content_type, headers, deliver_at, body and body_base64"
+const (
+	fieldNames = "topic, key, id, type, content_type, headers, deliver_at, body and body_base64"
+	timeForm   = `an RFC 3339 time with its zone, such as "2030-01-31T09:00:00Z"`
+)
 
 // fields is a line as written. It is decoded with the second version of encoding/json, because the
 // first alters invalid Unicode and accepts repeated names and any case.
@@ -35,14 +38,14 @@ type fields struct {
 // parse returns a valid message that shares no memory with line.
 func parse(line []byte) (outbox.Message, error) {
 	if !utf8.Valid(line) {
-		return outbox.Message{}, errors.New("it is not UTF-8: convert the input, or put a binary body in body_base64")
+		return outbox.Message{}, errors.New("it is not UTF-8: save the input as UTF-8, or put a binary body in body_base64")
 	}
-	if !bytes.HasPrefix(bytes.TrimSpace(line), []byte("{")) {
-		return outbox.Message{}, errors.New(`it is not a JSON object, such as {"topic":"orders","body":"…"}`)
+	if first, _ := utf8.DecodeRune(bytes.TrimSpace(line)); first != '{' {
+		return outbox.Message{}, fmt.Errorf(`it starts with %q, and so is not a JSON object: give each message a line such as {"topic":"orders","body":"…"}`, string(first))
 	}
 	var f fields
 	if err := json.Unmarshal(line, &f, json.RejectUnknownMembers(true)); err != nil {
-		return outbox.Message{}, explain(err)
+		return outbox.Message{}, explain(err, line)
 	}
 
 	m := outbox.Message{Topic: f.Topic, Key: f.Key, ID: f.ID, Type: f.Type, ContentType: f.ContentType, Headers: f.Headers}
@@ -75,7 +78,7 @@ func (h *headers) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 			return err
 		}
 		if token.Kind() != '"' {
-			return fmt.Errorf("header %.64q must be a string", name)
+			return fmt.Errorf("header %.64q must be a string, in double quotes", name)
 		}
 		value := token.String()
 		if size += len(name) + len(value); size > outbox.MaxHeaderBytes {
@@ -95,14 +98,19 @@ func (f fields) deliverAt() (time.Time, error) {
 		return time.Time{}, nil
 	}
 	// RFC 3339 allows lower case, and a space for the T.
-	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(*f.DeliverAt), " ", "T", 1))
-	if err != nil {
-		return t, fmt.Errorf("deliver_at is %.64q, but must be an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z", *f.DeliverAt)
+	text := strings.Replace(strings.ToUpper(*f.DeliverAt), " ", "T", 1)
+	// strftime's %z writes an offset as +0100, and PostgreSQL as +01.
+	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"} {
+		t, err := time.Parse(layout, text)
+		if err != nil {
+			continue
+		}
+		if t.IsZero() { // a message would take it for no time at all
+			return t, errors.New("deliver_at is outside the years 1970 to 9999")
+		}
+		return t, nil
 	}
-	if t.IsZero() { // a message would take it for no time at all
-		return t, errors.New("deliver_at is outside the years 1970 to 9999")
-	}
-	return t, nil
+	return time.Time{}, fmt.Errorf("deliver_at is %.64q, but must be %s", *f.DeliverAt, timeForm)
 }
 
 func (f fields) body() ([]byte, error) {
@@ -123,11 +131,14 @@ func (f fields) body() ([]byte, error) {
 }
 
 // explain puts a decoder's error in terms of the line instead of Go's types.
-func explain(err error) error {
+func explain(err error, line []byte) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("the JSON ends too soon: each message must be whole on one line")
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		if jsontext.Value(line[:syntax.ByteOffset]).IsValid() {
+			return fmt.Errorf("bad JSON at byte %d: each message must end its line, with LF or CRLF and no comma", syntax.ByteOffset+1)
+		}
 		return fmt.Errorf("bad JSON at byte %d: %w", syntax.ByteOffset+1, syntax.Err)
 	}
 	semantic, ok := errors.AsType[*json.SemanticError](err)
@@ -139,7 +150,9 @@ func explain(err error) error {
 		return fmt.Errorf("unknown field %.64q: the fields are %s", name, fieldNames)
 	case semantic.Err != nil: // only the headers give a cause of their own
 		return semantic.Err
+	case name == "deliver_at":
+		return errors.New("deliver_at must be " + timeForm)
 	default:
-		return fmt.Errorf("%s must be a string", name)
+		return fmt.Errorf("%s must be a string, in double quotes", name)
 	}
 }

@@ -46,8 +46,8 @@ func readFile(path string, known []string, getenv func(string) string) (*file, e
 		if errors.Is(err, io.EOF) {
 			return f, nil
 		}
-		if syntax, ok := errors.AsType[*yaml.LoadError](err); ok && syntax.Mark.Line > 0 {
-			return nil, fmt.Errorf("%s: not valid YAML: %s", f.at(syntax.Mark.Line), syntax.Message)
+		if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
+			return nil, f.explain(syntax, content)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
@@ -68,6 +68,9 @@ func (f *file) section(prefix string, node *yaml.Node) error {
 		return fmt.Errorf(`%s: expected settings of the form "name: value"`, f.at(node.Line))
 	}
 	for _, pair := range pairsOf(node, make(map[*yaml.Node]bool)) {
+		if node.Style&yaml.FlowStyle != 0 && isNull(pair[1]) && pair[1].Value == "" { // it may be the rest of a secret
+			return fmt.Errorf("%s: %s, and quotes around a value that has a comma", f.at(pair[0].Line), colonAdvice)
+		}
 		if err := f.entry(prefix+pair[0].Value, f.at(pair[0].Line), pair[1]); err != nil {
 			return err
 		}
@@ -106,22 +109,37 @@ func (f *file) entry(key, at string, value *yaml.Node) error {
 		return f.section(key+".", value)
 	}
 	switch _, repeated := f.settings[key]; {
+	case strings.ContainsAny(key, ":="): // a name has run into its value, which may be a secret
+		return fmt.Errorf("%s: %s", at, colonAdvice)
 	case !slices.Contains(f.known, key):
 		return fmt.Errorf("%s: unknown setting %q%s", at, key, f.hint(key))
 	case key == routesKey:
 		return f.readRoutes(at, value)
 	case repeated:
 		return fmt.Errorf("%s: %q is set twice", at, key)
-	case value.Kind != yaml.ScalarNode || isNull(value):
+	case isNull(value):
+		return fmt.Errorf("%s: %q must have a single value, but has none: give it one, or remove the line", at, key)
+	case value.Kind != yaml.ScalarNode:
 		return fmt.Errorf("%s: %q must have a single value", at, key)
 	}
-	f.settings[key] = setting{text: value.Value, from: at}
+	// YAML takes an indented line with no space after its colon for more of the value above.
+	if value.Style == 0 && slices.ContainsFunc(f.known, func(k string) bool { return strings.Contains(value.Value, " "+k+":") }) {
+		return fmt.Errorf("%s: the value of %q runs into another setting: %s", at, key, colonAdvice)
+	}
+	text, err := textOf(value)
+	if err != nil {
+		return fmt.Errorf("%s: the value of %q %w", at, key, err)
+	}
+	f.settings[key] = setting{text: text, from: at}
 	return nil
 }
 
 // lookup returns the file's value for a flag.
 func (f *file) lookup(flag *pflag.Flag) (s setting, found bool, err error) {
 	s, found = f.settings[keyOf(flag)]
+	if found && flag.Value.Type() == "bool" {
+		s.text = asBool(s.text)
+	}
 	if flag.Annotations[expandAnnotation] != nil {
 		s.text = variableReference.ReplaceAllStringFunc(s.text, func(reference string) string {
 			name := strings.Trim(reference, "${}")

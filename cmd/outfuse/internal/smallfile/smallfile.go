@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // maxBytes is room for some 20,000 routes.
 const maxBytes = 4 << 20
 
-// Read refuses a file that is too large to be the one meant, such as a database named by mistake.
+// Read returns a file's text, without its byte order mark, and converted to UTF-8 if that says UTF-16.
+// It refuses a file that is too large to be the one meant, such as a database named by mistake.
 func Read(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -18,8 +22,12 @@ func Read(path string) ([]byte, error) {
 	}
 	defer f.Close()
 	content, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+	if err != nil {
+		return nil, err
+	}
 	if len(content) > maxBytes {
 		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxBytes>>20)
 	}
-	return content, err
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	return text, err
 }

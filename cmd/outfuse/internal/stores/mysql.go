@@ -46,7 +46,7 @@ func openMySQL(_ context.Context, opts Options) (Store, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	return &sqlStore{
-		Store: store.Store, db: db, name: "mysql://" + config.Addr + "/" + config.DBName,
+		sqlBackend: store, db: db, name: "mysql://" + config.Addr + "/" + config.DBName,
 		limits: jsonl.Limits{BodyBytes: mysql.MaxBodyBytes},
 	}, nil
 }

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -19,7 +18,7 @@ import (
 )
 
 type postgresStore struct {
-	*postgres.Store[pgx.Tx]
+	*postgres.Store
 	pool *pgxpool.Pool
 }
 

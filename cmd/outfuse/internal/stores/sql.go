@@ -11,9 +11,18 @@ import (
 	"github.com/outfuse/outfuse/core/sqlstore"
 )
 
+// sqlBackend is what each module's store on database/sql provides.
+type sqlBackend interface {
+	outbox.Store
+	outbox.Watcher
+	outbox.Writer[sqlstore.Tx]
+	Migrate(ctx context.Context) error
+	Migrations() ([]outbox.Migration, error)
+}
+
 // sqlStore is a [Store] on database/sql.
 type sqlStore struct {
-	*sqlstore.Store[sqlstore.Tx]
+	sqlBackend
 	db     *sql.DB
 	name   string
 	limits jsonl.Limits

@@ -41,7 +41,7 @@ func openSQLite(opts Options) (Store, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	path = filepath.Clean(path)
-	return &sqliteStore{&sqlStore{Store: store.Store, db: db, name: "sqlite:" + path}, path, opts.Create}, nil
+	return &sqliteStore{&sqlStore{sqlBackend: store, db: db, name: "sqlite:" + path}, path, opts.Create}, nil
 }
 
 // Check names a missing file, of which SQLite says only that it can't open it.
@@ -52,7 +52,7 @@ func (s *sqliteStore) Check(ctx context.Context) error {
 	if _, err := os.Stat(s.path); errors.Is(err, fs.ErrNotExist) {
 		return errors.New("there is no such file: check --store, or run `outfuse migrate`")
 	}
-	return s.Store.Check(ctx)
+	return s.sqlStore.Check(ctx)
 }
 
 // Migrate names a missing directory, of which SQLite says only that it can't open the file.
@@ -60,5 +60,5 @@ func (s *sqliteStore) Migrate(ctx context.Context) error {
 	if _, err := os.Stat(filepath.Dir(s.path)); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no directory %s", filepath.Dir(s.path))
 	}
-	return s.Store.Migrate(ctx)
+	return s.sqlStore.Migrate(ctx)
 }

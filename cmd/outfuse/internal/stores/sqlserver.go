@@ -22,5 +22,5 @@ func openSQLServer(_ context.Context, opts Options) (Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &sqlStore{Store: store.Store, db: db, name: "sqlserver://" + u.Host + u.Path + "?database=" + config.Database}, nil
+	return &sqlStore{sqlBackend: store, db: db, name: "sqlserver://" + u.Host + u.Path + "?database=" + config.Database}, nil
 }

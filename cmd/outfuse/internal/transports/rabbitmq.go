@@ -17,7 +17,7 @@ func openRabbitMQ(opts Options) (Publisher, error) {
 	}
 	return rabbitmq.New(rabbitmq.Config{
 		URL: opts.URL, CloudEvents: opts.CloudEvents, AMQP: amqp.Config{TLSClientConfig: opts.TLS},
-		Addresses: func(topic string) (rabbitmq.Address, bool) {
+		Address: func(topic string) (rabbitmq.Address, bool) {
 			d := opts.destinationOf(topic)
 			return rabbitmq.Address{Exchange: *cmp.Or(d.Exchange, &exchange), RoutingKey: cmp.Or(d.RoutingKey, topic)}, true
 		},

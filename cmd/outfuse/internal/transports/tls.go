@@ -1,13 +1,11 @@
 package transports
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/outfuse/outfuse/cmd/outfuse/internal/smallfile"
 )
@@ -48,7 +46,7 @@ func (f TLSFiles) load() (*tls.Config, error) {
 }
 
 func loadAuthorities(path string) (*x509.CertPool, error) {
-	pem, readErr := readText(path)
+	pem, readErr := readPEM(path)
 	pool, systemErr := x509.SystemCertPool()
 	if err := errors.Join(readErr, systemErr); err != nil {
 		return nil, err
@@ -60,20 +58,16 @@ func loadAuthorities(path string) (*x509.CertPool, error) {
 }
 
 func loadPair(certPath, keyPath string) (tls.Certificate, error) {
-	cert, certErr := readText(certPath)
-	key, keyErr := readText(keyPath)
+	cert, certErr := readPEM(certPath)
+	key, keyErr := readPEM(keyPath)
 	if err := errors.Join(certErr, keyErr); err != nil {
 		return tls.Certificate{}, err
 	}
 	return tls.X509KeyPair(cert, key)
 }
 
-// readText drops a byte order mark, which would hide a file's first PEM block.
-func readText(path string) ([]byte, error) {
-	raw, err := smallfile.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	return text, err
+// readPEM drops the byte order marks between joined files, each of which would hide the block after it.
+func readPEM(path string) ([]byte, error) {
+	text, err := smallfile.Read(path)
+	return bytes.ReplaceAll(text, []byte("\ufeff"), nil), err
 }

@@ -21,14 +21,14 @@ const (
 // consume is the main function of a consumer, whose handler calls one dependency within the inbox's transaction.
 func (l *life) consume() error {
 	store, quiet := consumerStore{sweeperStore{records{l.link}}}, slog.New(slog.DiscardHandler)
-	email, err := guard.New("email", store, guard.Config{Threshold: 3, Break: breakTime, Timeout: time.Second, Logger: quiet})
+	email, err := guard.New("email", store, guard.Config{Threshold: 3, Cooldown: breakTime, Timeout: time.Second, Logger: quiet})
 	if err != nil {
 		return err
 	}
 	h := handler{link: l.link, email: email}
 	c, err := consumer.New(store, source{l.link}, consumer.Config{
 		Name: subscription, Handlers: []consumer.Handler{{Calls: []*guard.Guard{email}, Handle: consumer.Once(store, h.handle)}},
-		Concurrency: 4, Window: 16, WhileOpen: l.link.whileOpen, Breaker: consumer.BreakerConfig{Break: breakTime},
+		Concurrency: 4, Window: 16, WhileOpen: l.link.whileOpen, Breaker: consumer.BreakerConfig{Cooldown: breakTime},
 		RetryDelay: 300 * time.Millisecond, MaxRetryDelay: time.Second, MaxAttempts: 2, Logger: quiet,
 	})
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/outfuse/outfuse/core/memory"
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/core/storekit"
 )
 
 var errStoreDown = errors.New("the store is down")
@@ -17,7 +18,7 @@ var errStoreDown = errors.New("the store is down")
 // database is the memory store, with the means to crash.
 type database struct {
 	world *world
-	hints outbox.Hints
+	hints storekit.Hints
 	// lasting has what a crash doesn't disturb: the records, the inbox and the consumer's shelf.
 	lasting *memory.Store
 

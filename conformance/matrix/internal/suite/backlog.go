@@ -38,7 +38,7 @@ func TrippedBacklogIsNotRead(t *testing.T, b storetest.Backend, size int, examin
 	sweep := func() { Check(t, s.Sweep(t.Context())) }
 	Eventually(t, "the topic trips", func() bool {
 		sweep()
-		return s.Breakers().State(breaker.Topic("failing")).State == breaker.Open
+		return s.Breakers().Status(breaker.Topic("failing")).State == breaker.Open
 	})
 
 	// One healthy topic sorts before the backlog, and one after.

@@ -52,7 +52,7 @@ func ConsumerOutage(t *testing.T, h sourcetest.Harness) {
 	Start(t, email.consumer.Run)
 	Start(t, payments.consumer.Run)
 
-	awaitSlowly(t, "the email breaker to open", func() bool { return email.guard.State().State != breaker.Closed })
+	awaitSlowly(t, "the email breaker to open", func() bool { return email.guard.Status().State != breaker.Closed })
 	payments.publish(outageMessages / 10)
 	awaitSlowly(t, "the payments", func() bool { return payments.handled() == outageMessages/10 })
 	if n := email.handled(); n != email.failsAfter {
@@ -98,7 +98,7 @@ func newService(t *testing.T, h sourcetest.Harness, store *memory.Store, name st
 	quiet := slog.New(slog.DiscardHandler)
 	var err error
 	s.guard, err = guard.New(name, store, guard.Config{
-		Break: serviceBreak, Logger: quiet,
+		Cooldown: serviceBreak, Logger: quiet,
 		Hooks: breaker.Hooks{OnHalfOpen: func(context.Context, breaker.Transition) { s.trials.Add(1) }},
 	})
 	Check(t, err)

@@ -91,7 +91,7 @@ func ExpiryWaitsForNoHandler[Tx any](t *testing.T, inbox outbox.Inbox[Tx]) {
 
 // Entry returns an entry that doesn't expire during a test.
 func Entry(id string) outbox.InboxEntry {
-	return outbox.InboxEntry{Consumer: "billing", ID: id, Expires: time.Now().Add(time.Hour)}
+	return outbox.InboxEntry{Subscription: "billing", ID: id, Expires: time.Now().Add(time.Hour)}
 }
 
 // Nothing is an effect that does nothing.

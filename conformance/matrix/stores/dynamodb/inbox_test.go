@@ -120,7 +120,7 @@ func TestEntriesExpireByTheTablesTimeToLive(t *testing.T) {
 	tb.backend(1)
 	out, err := tb.plain.DescribeTimeToLive(t.Context(), &sdk.DescribeTimeToLiveInput{TableName: &tb.name})
 	suite.Check(t, err)
-	_, err = tb.open(1).Once(t.Context(), outbox.InboxEntry{Consumer: "billing", ID: "1", Expires: time.Unix(4_000_000_000, 1e6)}, suite.Nothing)
+	_, err = tb.open(1).Once(t.Context(), outbox.InboxEntry{Subscription: "billing", ID: "1", Expires: time.Unix(4_000_000_000, 1e6)}, suite.Nothing)
 	suite.Check(t, err)
 	ttl := out.TimeToLiveDescription
 	got := tb.partition("inbox#1")[0][aws.ToString(ttl.AttributeName)]

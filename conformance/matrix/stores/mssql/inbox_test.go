@@ -27,3 +27,10 @@ func TestExpiryWaitsForNoHandler(t *testing.T) {
 		suite.ExpiryWaitsForNoHandler(t, migrated(t, connect(t, newURL(t), "")).Inbox)
 	})
 }
+
+func TestHangingHandlersLeaveAConnection(t *testing.T) {
+	db := connect(t, servers.SQLServer(t), "")
+	db.SetMaxOpenConns(suite.SmallPool)
+	b := migrated(t, db)
+	suite.HangingHandlersLeaveAConnection(t, b.Store, b.Inbox)
+}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
+	"github.com/outfuse/outfuse/conformance/matrix/servers"
 	"github.com/outfuse/outfuse/stores/mysql"
 )
 
@@ -62,4 +63,10 @@ func TestAHandlerThatLosesADeadlockRunsAgain(t *testing.T) {
 			t.Errorf("%d runs added %d, want 4 from at least 3", runs.Load(), total)
 		}
 	})
+}
+
+func TestHangingHandlersLeaveAConnection(t *testing.T) {
+	db, b := newBackend(t, servers.MySQL(t))
+	db.SetMaxOpenConns(suite.SmallPool)
+	suite.HangingHandlersLeaveAConnection(t, b.Store, b.Inbox)
 }

@@ -24,7 +24,7 @@ func TestEachDeleteWorksUnderSafeUpdates(t *testing.T) {
 				suite.ComeBackFromTheShelf(t, store, "t")
 				suite.Drain(t, store, new(memory.Broker))
 
-				entry := outbox.InboxEntry{Consumer: "c", ID: "1", Expires: time.Now()}
+				entry := outbox.InboxEntry{Subscription: "c", ID: "1", Expires: time.Now()}
 				_, err := store.Once(t.Context(), entry, func(context.Context, *sql.Tx) error { return nil })
 				suite.Check(t, err)
 				expired, err := store.ExpireInbox(t.Context(), outbox.ExpireRequest{By: entry.Expires.Add(time.Hour), Limit: 9})

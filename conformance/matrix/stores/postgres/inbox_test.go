@@ -3,9 +3,11 @@ package postgres_test
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/servers"
@@ -84,4 +86,20 @@ func TestAHandlerThatIgnoresAnErrorIsReported(t *testing.T) {
 	})
 	suite.WantAdvice(t, err, "ignores a statement's error")
 	suite.WantOnce(t, app.Inbox, "1", suite.Nothing)
+}
+
+func TestHangingHandlersLeaveAConnection(t *testing.T) {
+	t.Run("pgx", func(t *testing.T) {
+		pool, err := pgxpool.New(t.Context(), fmt.Sprint(withLedger(t), "&pool_max_conns=", suite.SmallPool))
+		suite.Check(t, err)
+		defer pool.Close()
+		store, err := postgres.New(pool, postgres.Config{})
+		suite.Check(t, err)
+		suite.HangingHandlersLeaveAConnection(t, store, store)
+	})
+	t.Run("sql", func(t *testing.T) {
+		db, store := newPostgresSQL(t, withLedger(t), postgres.Config{})
+		db.SetMaxOpenConns(suite.SmallPool)
+		suite.HangingHandlersLeaveAConnection(t, store, store)
+	})
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	_ "github.com/jackc/pgx/v5/stdlib"
 
@@ -123,7 +122,7 @@ func pgxBackend(t *testing.T, dsn string, cfg postgres.Config) storetest.Backend
 	}}
 }
 
-func newPostgres(t *testing.T, dsn string, cfg postgres.Config) (*pgxpool.Pool, *postgres.Store[pgx.Tx]) {
+func newPostgres(t *testing.T, dsn string, cfg postgres.Config) (*pgxpool.Pool, *postgres.Store) {
 	t.Helper()
 	config, err := pgxpool.ParseConfig(dsn)
 	suite.Check(t, err)

@@ -46,7 +46,7 @@ func TestAPausePastThePollLimitWithARebalanceLosesNothing(t *testing.T) {
 			h.kcat.Run(strings.Repeat("body\n", half), "-P", "-t", topic, "-p", partition, "-k", partition)
 		}
 	}
-	email, err := guard.New("email", nil, guard.Config{Threshold: 1, Break: time.Hour, Logger: slog.New(slog.DiscardHandler)})
+	email, err := guard.New("email", nil, guard.Config{Threshold: 1, Cooldown: time.Hour, Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	var down atomic.Bool
 	handled := journal{places: make(map[string][]string)}

@@ -70,7 +70,7 @@ func TestAHundredPausesUseUpNoDeliveryLimit(t *testing.T) {
 
 	var opened atomic.Int64
 	var handled tally
-	email := newGuard(t, guard.Config{Break: time.Millisecond, Hooks: breaker.Hooks{
+	email := newGuard(t, guard.Config{Cooldown: time.Millisecond, Hooks: breaker.Hooks{
 		OnOpen: func(context.Context, breaker.Transition) { opened.Add(1) },
 	}})
 	c := suite.Consume(t, h.NewSource(queue), consumer.Config{
@@ -148,7 +148,7 @@ func TestAPausePastTheConsumerTimeoutLosesNothing(t *testing.T) {
 
 	var handled tally
 	var up atomic.Bool
-	email := newGuard(t, guard.Config{Threshold: 1, Break: time.Hour})
+	email := newGuard(t, guard.Config{Threshold: 1, Cooldown: time.Hour})
 	c := suite.Consume(t, h.NewSource(queue), consumer.Config{
 		Handlers: []consumer.Handler{{Calls: []*guard.Guard{email}, Handle: func(ctx context.Context, m outbox.Message) error {
 			return email.Do(ctx, func(context.Context) error {

@@ -24,7 +24,7 @@ func TestTopicsHaveTheirOwnAddressesAndAMissingExchangeSparesTheRest(t *testing.
 	addresses := map[string]rabbitmq.Address{
 		"orders": {Exchange: exchange, RoutingKey: "paid"}, "lost": {Exchange: rand.Text()}, "long": {RoutingKey: strings.Repeat("x", 256)},
 	}
-	p := newPublisher(t, rabbitmq.Config{URL: url, Addresses: func(topic string) (rabbitmq.Address, bool) {
+	p := newPublisher(t, rabbitmq.Config{URL: url, Address: func(topic string) (rabbitmq.Address, bool) {
 		to, ok := addresses[topic]
 		return to, ok
 	}})

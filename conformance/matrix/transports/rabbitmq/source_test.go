@@ -127,7 +127,7 @@ func TestASourceReadsEventsAndMappedTopics(t *testing.T) {
 	queue := c.declare(rand.Text(), nil)
 	newPublisher(t, rabbitmq.Config{
 		URL: url, CloudEvents: outbox.CloudEvents{Source: "/shop"},
-		Addresses: func(string) (rabbitmq.Address, bool) { return rabbitmq.Address{RoutingKey: queue}, true },
+		Address: func(string) (rabbitmq.Address, bool) { return rabbitmq.Address{RoutingKey: queue}, true },
 	}).want("C", "", "orders", outbox.Message{ID: "ours"})
 	c.send("", queue, amqp.Publishing{Headers: amqp.Table{"cloudEvents_specversion": "1.0", "cloudEvents_id": "theirs", "cloudEvents_type": "paid"}})
 

@@ -1,7 +1,8 @@
-package outbox_test
+package storekit_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -11,13 +12,14 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/core/storekit"
 )
 
 func TestPrepareFillsInOnlyWhatIsMissing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		given := []outbox.Message{{Topic: "a", Key: "k"}, {Topic: "b", ID: "mine", CreatedAt: newYear(1990)}}
+		given := []outbox.Message{{Topic: "a", Key: "k"}, {Topic: "b", ID: "mine", CreatedAt: time.Date(1990, time.January, 1, 0, 0, 0, 0, time.UTC)}}
 		before := slices.Clone(given)
-		prepared, refs, err := outbox.Intake{}.Prepare(t.Context(), given)
+		prepared, refs, err := storekit.Intake{}.Prepare(t.Context(), given)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -40,7 +42,7 @@ func TestPrepareFillsInOnlyWhatIsMissing(t *testing.T) {
 
 func TestHookSetsHeadersOnACopy(t *testing.T) {
 	type traceKey struct{}
-	intake := outbox.Intake{Hook: func(ctx context.Context, m *outbox.Message) {
+	intake := storekit.Intake{Hook: func(ctx context.Context, m *outbox.Message) {
 		m.Headers["trace"], m.Headers["saw"] = fmt.Sprint(ctx.Value(traceKey{})), m.ID
 	}}
 	shared := map[string]string{"tenant": "north"}
@@ -63,14 +65,14 @@ func TestHookSetsHeadersOnACopy(t *testing.T) {
 }
 
 func TestPrepareValidatesWhatTheHookAdded(t *testing.T) {
-	intake := outbox.Intake{Hook: func(_ context.Context, m *outbox.Message) { m.Headers[""] = "v" }}
+	intake := storekit.Intake{Hook: func(_ context.Context, m *outbox.Message) { m.Headers[""] = "v" }}
 	_, _, err := intake.Prepare(t.Context(), []outbox.Message{{Topic: "t"}})
 	wantInvalid(t, err, "header name", "is empty", 0)
 }
 
 func TestPrepareAppliesTheStoresBodyLimit(t *testing.T) {
 	prepare := func(limit, size int) error {
-		_, _, err := outbox.Intake{MaxBodyBytes: limit}.Prepare(t.Context(), []outbox.Message{{Topic: "t", Body: make([]byte, size)}})
+		_, _, err := storekit.Intake{MaxBodyBytes: limit}.Prepare(t.Context(), []outbox.Message{{Topic: "t", Body: make([]byte, size)}})
 		return err
 	}
 	if err := prepare(10, 10); err != nil {
@@ -86,7 +88,7 @@ func TestPrepareSaysWhichOfSeveralIsInvalid(t *testing.T) {
 		"invalid message: topic is empty":                 {{}},
 		"message 2 of 3: invalid message: topic is empty": {{Topic: "t"}, {}, {Topic: "t"}},
 	} {
-		prepared, refs, err := outbox.Intake{}.Prepare(t.Context(), messages)
+		prepared, refs, err := storekit.Intake{}.Prepare(t.Context(), messages)
 		wantInvalid(t, err, "topic", "is empty", 0)
 		if fmt.Sprint(err) != want || prepared != nil || refs != nil {
 			t.Errorf("got %v, %v and error %q, want only the error %q", prepared, refs, err, want)
@@ -94,14 +96,10 @@ func TestPrepareSaysWhichOfSeveralIsInvalid(t *testing.T) {
 	}
 }
 
-func TestNewIDsAreRisingUUIDv7s(t *testing.T) {
-	const length, versionAt = 36, 14
-	previous := ""
-	for range 10_000 {
-		id := outbox.NewID()
-		if len(id) != length || id[versionAt] != '7' || id <= previous {
-			t.Fatalf("got %q after %q", id, previous)
-		}
-		previous = id
+func wantInvalid(t *testing.T, err error, field, problem string, limit int) {
+	t.Helper()
+	want := outbox.InvalidError{Field: field, Problem: problem, Limit: limit}
+	if got, ok := errors.AsType[*outbox.InvalidError](err); !ok || *got != want {
+		t.Errorf("got %v, want %+v", err, want)
 	}
 }

@@ -1,4 +1,4 @@
-package outbox_test
+package storekit_test
 
 import (
 	"context"
@@ -9,11 +9,12 @@ import (
 	"testing/synctest"
 
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/core/storekit"
 )
 
 func TestHintsReachEachWatcherUntilItsContextEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var hints outbox.Hints
+		var hints storekit.Hints
 		hints.Hint([]outbox.Ref{{Topic: "unwatched"}})
 
 		var leaver, stayer []string
@@ -37,7 +38,7 @@ func TestHintsReachEachWatcherUntilItsContextEnds(t *testing.T) {
 
 func TestHintsLoseNothingWhileOtherWatchersComeAndGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var hints outbox.Hints
+		var hints storekit.Hints
 		var heard atomic.Int64
 		go hints.Watch(t.Context(), func(string) { heard.Add(1) })
 		synctest.Wait()

@@ -1,25 +1,19 @@
-package outbox
+package storekit
 
 import (
 	"context"
 	"sync"
+
+	"github.com/outfuse/outfuse/core/outbox"
 )
 
-// Watcher is a store that can tell a sweeper when to look, which shortens latency.
-// Hints may be lost, repeated or false, and usually come just before the commit.
-type Watcher interface {
-	// Watch calls hint with the topic of messages being added, until ctx ends.
-	// hint must not block, and may be called from several goroutines at once.
-	Watch(ctx context.Context, hint func(topic string))
-}
-
-// Hints is a [Watcher] within one process, for stores to build on. Its zero value is ready for use.
+// Hints is an [outbox.Watcher] within one process, for stores to build on. Its zero value is ready for use.
 type Hints struct {
 	mu       sync.RWMutex
 	watchers map[*func(string)]struct{}
 }
 
-// Watch implements [Watcher].
+// Watch implements [outbox.Watcher].
 func (h *Hints) Watch(ctx context.Context, hint func(topic string)) {
 	h.mu.Lock()
 	if h.watchers == nil {
@@ -36,7 +30,7 @@ func (h *Hints) Watch(ctx context.Context, hint func(topic string)) {
 }
 
 // Hint tells the watchers about the topics of refs.
-func (h *Hints) Hint(refs []Ref) {
+func (h *Hints) Hint(refs []outbox.Ref) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	for hint := range h.watchers {

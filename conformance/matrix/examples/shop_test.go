@@ -8,15 +8,12 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/servers"
 )
-
-func TestMain(m *testing.M) { servers.Main(m) }
 
 func TestTheShopSurvivesEitherService(t *testing.T) {
 	s := openShop(t)
@@ -54,11 +51,7 @@ type shop struct {
 
 func openShop(t *testing.T) shop {
 	args := []string{"-postgres", servers.Postgres(t), "-rabbitmq", servers.RabbitMQ(t), "-listen", "127.0.0.1:0", "-queues", rand.Text(), "-break", "2s"}
-	binary := filepath.Join(t.TempDir(), "shop")
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-race", "-o", binary, "../../../examples/shop").CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, out)
-	}
-	cmd := exec.Command(binary, args...)
+	cmd := exec.Command(build(t, "shop").path, args...)
 	cmd.Stderr = t.Output()
 	stdout, err := cmd.StdoutPipe()
 	suite.Check(t, err)

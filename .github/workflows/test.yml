@@ -79,3 +79,16 @@ jobs:
           go: 1.26.x
       - uses: mamba-org/setup-micromamba@v2
       - run: make lint
+
+  # The tests build only for the host.
+  dist:
+    name: Build for every platform
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with:
+          go-version: 1.26.x
+          cache-dependency-path: "**/go.sum"
+      - run: make dist

@@ -1,0 +1,8 @@
+// Package stored proves that today's code opens what earlier releases have stored.
+//
+// testdata has a fixture of each store in each version of its format: a dump that brings its own
+// schema, and beside it the values that the store drew as it was filled. Never edit or replace one.
+// When a store's format changes, add the next, with pg_dump, mysqldump or mariadb-dump on PATH:
+//
+//	go test ./conformance/matrix/stored -run TestFreeze/postgres -freeze v2
+package stored

@@ -1,90 +1,89 @@
+//go:build unix
+
+// Package docs_test follows the manual as a reader would.
 package docs_test
 
 import (
-	"crypto/rand"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"strings"
+	"slices"
 	"testing"
 
-	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/servers"
 )
 
 func TestMain(m *testing.M) { servers.Main(m) }
 
-func TestThePagesThatOpenWithAProgram(t *testing.T) {
-	for _, path := range []string{"README.md", "docs/consumers.md", "docs/console.md", "docs/operations.md"} {
-		page := read(t, path)
-		wantOutput(t, printed(t, page), nil, program(t, page))
+// Fragments of Go have TestEachFragmentCompiles.
+func TestEachCodeBlockRuns(t *testing.T) {
+	command := buildCommand(t)
+	followers := map[string]func(*testing.T, *page){
+		"README.md":               followReadme,
+		"docs/command.md":         command.followItsPage,
+		"docs/console.md":         command.followConsole,
+		"docs/consumers.md":       followProgram,
+		"docs/getting-started.md": followGettingStarted,
+		"docs/moving-in.md":       followMovingIn,
+		"docs/operations.md":      followOperations,
+		"docs/stores.md":          followStores,
+		"docs/writing-a-store.md": followWritingAStore,
 	}
-}
-
-func TestEachStoresExample(t *testing.T) {
-	page := read(t, "docs/stores.md")
-	at := func(url string) []string { return []string{"DATABASE_URL=" + url} }
-	for store, env := range map[string]func(*testing.T) []string{
-		"PostgreSQL": func(t *testing.T) []string { return at(servers.Postgres(t)) },
-		"MySQL":      func(t *testing.T) []string { return at(servers.MySQLDSN(servers.MySQL(t))) },
-		"MS SQL":     func(t *testing.T) []string { return at(servers.SQLServer(t)) },
-		"SQLite":     func(*testing.T) []string { return at("shop.db") },
-		// The example names its own database, so it stays off any server that isn't ours.
-		"MongoDB":  func(t *testing.T) []string { return at(servers.PrivateMongoDB(t).URL) },
-		"DynamoDB": func(t *testing.T) []string { return append(servers.AWSEnv(servers.DynamoDB(t)), at(rand.Text())...) },
-	} {
-		t.Run(store, func(t *testing.T) {
-			_, section, _ := strings.Cut(page, "\n## "+store+"\n")
-			section, _, _ = strings.Cut(section, "\n## ")
-			wantOutput(t, printed(t, page), env(t), program(t, page), program(t, section))
+	for _, p := range manual(t) {
+		t.Run(p.path, func(t *testing.T) {
+			t.Parallel()
+			if follow := followers[p.path]; follow != nil {
+				follow(t, p)
+			}
+			for _, b := range slices.DeleteFunc(p.blocks, block.isFragment) {
+				if b.language != "text" {
+					t.Errorf("no test runs this block:\n%s", b.code)
+				}
+			}
 		})
 	}
 }
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	page, err := os.ReadFile("../../../" + path)
-	suite.Check(t, err)
-	return string(page)
-}
-
-func program(t *testing.T, text string) string {
-	return first(t, text, "(?s)```go\n(package main.*?)```")
-}
-func printed(t *testing.T, text string) string { return first(t, text, "It prints `(.*?)`") + "\n" }
-
-func first(t *testing.T, text, pattern string) string {
-	t.Helper()
-	found := regexp.MustCompile(pattern).FindStringSubmatch(text)
-	if found == nil {
-		t.Fatalf("nothing matches %q", pattern)
-	}
-	return found[1]
-}
+func followProgram(t *testing.T, p *page) { wantOutput(newShell(t), p.printed(t), p.take(t, "go")) }
 
 // wantOutput builds a program from its files, and runs it twice: the second run must not send the
 // first one's message again.
-func wantOutput(t *testing.T, want string, env []string, files ...string) {
-	t.Helper()
-	dir := t.TempDir()
-	binary := filepath.Join(dir, "program")
-	// With -race it can reuse the packages that these tests were built from.
-	build := []string{"build", "-race", "-o", binary}
+func wantOutput(s *shell, want string, files ...string) {
+	s.t.Helper()
 	for i, source := range files {
-		path := filepath.Join(dir, fmt.Sprintf("%d.go", i))
-		suite.Check(t, os.WriteFile(path, []byte(source), 0o600))
-		build = append(build, path)
+		s.save(fmt.Sprintf("%d.go", i), source)
 	}
-	if out, err := exec.CommandContext(t.Context(), "go", build...).CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, out)
-	}
+	s.run("go build -o program *.go")
 	for range 2 {
-		run := exec.CommandContext(t.Context(), binary)
-		run.Dir, run.Env = dir, env
-		if out, err := run.CombinedOutput(); err != nil || string(out) != want {
-			t.Fatalf("it printed %q (%v), want %q", out, err, want)
-		}
+		s.want("./program 2>&1", want)
 	}
+}
+
+func followReadme(t *testing.T, p *page) {
+	followProgram(t, p)
+	s := newShell(t)
+	s.dir = root
+	s.run(p.take(t, "sh"))
+}
+
+func followOperations(t *testing.T, p *page) {
+	followProgram(t, p)
+	s := newShell(t, "alerts.yml", absolute(t, root+"/telemetry/prometheus/alerts.yml"))
+	s.save("prometheus.yml", p.take(t, "yaml"))
+	servers.Promtool(t, "", "check", "config", s.dir+"/prometheus.yml")
+}
+
+func followGettingStarted(t *testing.T, p *page) {
+	s := newShell(t, "localhost:8080", servers.ReserveAddr(t), "localhost:9090", servers.ReserveAddr(t))
+	s.run(p.take(t, "sh"))
+	s.cd("shop")
+	s.save("main.go", p.take(t, "go"))
+	service := s.start(p.take(t, "sh"))
+	s.awaitListener(service, "localhost:8080")
+
+	s.want(p.take(t, "sh"), "placed\nplaced\n")
+	service.awaitOutput("breaker open")
+	health, degraded := p.take(t, "sh"), p.take(t, "json")
+	service.await("its health was "+degraded, func() bool { return s.run(health) == degraded })
+
+	s.save("receiver/main.go", p.take(t, "go"))
+	s.start(p.take(t, "sh")).awaitOutput(p.take(t, "text"))
 }

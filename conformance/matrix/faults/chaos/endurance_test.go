@@ -4,7 +4,6 @@ package chaos
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -16,8 +15,10 @@ import (
 
 // TestEndurance watches two relays that live through everything, while the third keeps being killed.
 func TestEndurance(t *testing.T) {
-	// A count of refusals lasts a day, which the run could not see the end of.
-	sooner := overlay(t, "core/sweeper/leftovers.go", "refusalsLast = 24 * time.Hour", "refusalsLast = 10 * time.Second")
+	// The run could not see the end of a count of refusals, or of a topic's series.
+	sooner := overlay(t,
+		edit{"core/sweeper/leftovers.go", "refusalsLast = 24 * time.Hour", "refusalsLast = 10 * time.Second"},
+		edit{"core/telemetrykit/roster.go", "idleAfter = time.Hour", "idleAfter = time.Minute"})
 	if !long() {
 		t.Skip("it takes 20 minutes: run `make endurance`")
 	}
@@ -26,7 +27,9 @@ func TestEndurance(t *testing.T) {
 		load:    workload{rate: 40, mostPerTx: 9, topics: 10, churn: 3, mostBacklog: 300},
 		minTime: 20 * time.Minute, calm: time.Minute, spared: 2,
 	})
-	gauges := r.watchWhile(r.play)
+	r.awaitRelays()
+	uses := r.usesAtRest()
+	gauges := r.watchWhile(uses, r.play)
 	for _, g := range gauges {
 		if t.Log(g); !g.isFlat() {
 			t.Errorf("%s is not flat", g.name)
@@ -36,13 +39,14 @@ func TestEndurance(t *testing.T) {
 
 	r.drain()
 	r.wantTopicsForgotten()
+	r.wantGivenBack(uses)
 	report := r.judge()
 	r.wantKept(report)
 	t.Logf("%d messages, %d duplicates, %d dead letters", report.Committed, report.Duplicates, report.DeadLetters)
 }
 
 // watchWhile reads the gauges every two seconds, whenever the faults allow.
-func (r *round) watchWhile(play func()) (gauges []*gauge) {
+func (r *round) watchWhile(uses []use, play func()) (gauges []*gauge) {
 	ctx, cancel := context.WithCancel(r.lasting)
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
@@ -60,11 +64,8 @@ func (r *round) watchWhile(play func()) (gauges []*gauge) {
 			}
 		})
 	}
-	for i, relay := range r.relays[:r.spared] {
-		watch(fmt.Sprint("goroutines of relay ", i), 10, relay.metric("go_goroutines"))
-		watch(fmt.Sprint("connections and files of relay ", i), 8, relay.metric("process_open_fds"))
-		// The next collection is due at twice what the last one left, so this ignores garbage.
-		watch(fmt.Sprint("heap goal of relay ", i), 1<<20, relay.metric("go_memstats_next_gc_bytes"))
+	for _, u := range uses {
+		watch(u.name, u.share, u.read)
 	}
 	watch("records", 10, func(ctx context.Context) (float64, error) {
 		records, err := r.observer.ListRecords(ctx, outbox.RecordsQuery{})

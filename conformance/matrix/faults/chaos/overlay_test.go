@@ -10,20 +10,26 @@ import (
 	"testing"
 )
 
-// overlay returns the path of a file for `go build -overlay`, which replaces some text in one file.
-func overlay(t *testing.T, file, from, to string) string {
-	original, err := filepath.Abs(filepath.Join(root, file))
-	check(t, err)
-	source, err := os.ReadFile(original)
-	check(t, err)
-	if n := strings.Count(string(source), from); n != 1 {
-		t.Fatalf("%s has %q %d times, and not once", file, from, n)
+// edit replaces some text in one of the project's files.
+type edit struct{ file, from, to string }
+
+// overlay returns the path of a file for `go build -overlay`, which makes one edit in each file.
+func overlay(t *testing.T, edits ...edit) string {
+	replace := make(map[string]string)
+	for _, e := range edits {
+		original, err := filepath.Abs(filepath.Join(root, e.file))
+		check(t, err)
+		source, err := os.ReadFile(original)
+		check(t, err)
+		if n := strings.Count(string(source), e.from); n != 1 {
+			t.Fatalf("%s has %q %d times, and not once", e.file, e.from, n)
+		}
+		replace[original] = filepath.Join(t.TempDir(), "changed.go")
+		check(t, os.WriteFile(replace[original], []byte(strings.Replace(string(source), e.from, e.to, 1)), 0o600))
 	}
-	dir := t.TempDir()
-	changed, path := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json")
-	check(t, os.WriteFile(changed, []byte(strings.Replace(string(source), from, to, 1)), 0o600))
-	spec, err := json.Marshal(map[string]map[string]string{"Replace": {original: changed}})
+	spec, err := json.Marshal(map[string]map[string]string{"Replace": replace})
 	check(t, err)
+	path := filepath.Join(t.TempDir(), "overlay.json")
 	check(t, os.WriteFile(path, spec, 0o600))
 	return path
 }

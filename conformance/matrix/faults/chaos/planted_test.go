@@ -44,7 +44,7 @@ func bugs() []bug {
 func TestPlantedBugsAreCaught(t *testing.T) {
 	for _, b := range bugs() {
 		t.Run(b.name, func(t *testing.T) {
-			planted := overlay(t, b.file, b.correct, b.planted)
+			planted := overlay(t, edit{b.file, b.correct, b.planted})
 			if !long() {
 				t.Skip("it can still be planted, which `make chaos` does")
 			}

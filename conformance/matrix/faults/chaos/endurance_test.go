@@ -10,15 +10,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/outfuse/outfuse/conformance/matrix/faults/overlay"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
 // TestEndurance watches two relays that live through everything, while the third keeps being killed.
 func TestEndurance(t *testing.T) {
 	// The run could not see the end of a count of refusals, or of a topic's series.
-	sooner := overlay(t,
-		edit{"core/sweeper/leftovers.go", "refusalsLast = 24 * time.Hour", "refusalsLast = 10 * time.Second"},
-		edit{"core/telemetrykit/roster.go", "idleAfter = time.Hour", "idleAfter = time.Minute"})
+	sooner, err := overlay.Write(t.TempDir(), root,
+		overlay.Edit{File: "core/sweeper/leftovers.go", From: "refusalsLast = 24 * time.Hour", To: "refusalsLast = 10 * time.Second"},
+		overlay.Edit{File: "core/telemetrykit/roster.go", From: "idleAfter = time.Hour", To: "idleAfter = time.Minute"})
+	check(t, err)
 	if !long() {
 		t.Skip("it takes 20 minutes: run `make endurance`")
 	}

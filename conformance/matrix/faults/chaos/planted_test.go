@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/conformance/matrix/faults/history"
+	"github.com/outfuse/outfuse/conformance/matrix/faults/overlay"
 )
 
 // bug is a change to one line of the relay, which a round must show.
@@ -44,7 +45,8 @@ func bugs() []bug {
 func TestPlantedBugsAreCaught(t *testing.T) {
 	for _, b := range bugs() {
 		t.Run(b.name, func(t *testing.T) {
-			planted := overlay(t, edit{b.file, b.correct, b.planted})
+			planted, err := overlay.Write(t.TempDir(), root, overlay.Edit{File: b.file, From: b.correct, To: b.planted})
+			check(t, err)
 			if !long() {
 				t.Skip("it can still be planted, which `make chaos` does")
 			}

@@ -1,11 +1,6 @@
 package main
 
-import (
-	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
-)
+import "github.com/outfuse/outfuse/conformance/matrix/faults/overlay"
 
 // bug is one substitution in one file.
 type bug struct {
@@ -15,16 +10,9 @@ type bug struct {
 	shows string
 }
 
-// plant returns the file's text with the bug in it.
-func (b bug) plant(root string) (string, error) {
-	source, err := os.ReadFile(filepath.Join(root, b.file))
-	if err != nil {
-		return "", err
-	}
-	if n := strings.Count(string(source), b.right); n != 1 {
-		return "", fmt.Errorf("%s has %q %d times and not once, so the bug must be written anew", b.file, b.right, n)
-	}
-	return strings.Replace(string(source), b.right, b.wrong, 1), nil
+// plant returns the path of an overlay, in dir, that has the bug.
+func (b bug) plant(dir, root string) (string, error) {
+	return overlay.Write(dir, root, overlay.Edit{File: b.file, From: b.right, To: b.wrong})
 }
 
 func bugs() []bug {

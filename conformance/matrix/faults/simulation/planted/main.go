@@ -3,12 +3,9 @@
 package main
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 )
 
@@ -36,7 +33,7 @@ func try(b bug) (verdict string, err error) {
 		return "", err
 	}
 	defer os.RemoveAll(dir)
-	overlay, err := writeOverlay(dir, b)
+	overlay, err := b.plant(dir, ".")
 	if err != nil {
 		return "", err
 	}
@@ -53,15 +50,4 @@ func try(b bug) (verdict string, err error) {
 		return "", fmt.Errorf("want %q, but: %w\n%.2000s", b.shows, err, out)
 	}
 	return fmt.Sprintf("%s, at seed %s", found[2], found[1]), nil
-}
-
-// writeOverlay returns the path of a file for the go command's -overlay flag.
-func writeOverlay(dir string, b bug) (string, error) {
-	source, err := b.plant(".")
-	if err != nil {
-		return "", err
-	}
-	planted, overlay := filepath.Join(dir, "planted.go"), filepath.Join(dir, "overlay.json")
-	encoded, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{b.file: planted}})
-	return overlay, errors.Join(err, os.WriteFile(planted, []byte(source), 0o600), os.WriteFile(overlay, encoded, 0o600))
 }

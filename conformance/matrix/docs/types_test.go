@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"go/ast"
-	"go/importer"
 	"go/parser"
 	"go/token"
 	"go/types"
-	"io"
 	"maps"
-	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -39,23 +36,13 @@ func newLibrary(t *testing.T) library {
 	for _, name := range []string{"context", "errors", "fmt", "os", "strings", "testing", "time"} {
 		l.paths[name] = name
 	}
-	s := newShell(t)
-	published, err := release.Published(t.Context(), root)
+	ours, err := release.Importable(t.Context(), root)
 	suite.Check(t, err)
-	for line := range strings.Lines(s.run(`go list -f '{{if ne .Name "main"}}{{.Module.Path}} {{.ImportPath}}{{"\n"}}{{end}}' work`)) {
-		module, pkg, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if slices.Contains(published, strings.TrimPrefix(module, release.Prefix)) && !strings.Contains(pkg, "/internal/") {
-			l.paths[path.Base(pkg)] = pkg
-		}
+	for _, pkg := range ours {
+		l.paths[path.Base(pkg)] = pkg
 	}
-
-	list := "go list -export -f '{{.ImportPath}} {{.Export}}' " + strings.Join(slices.Collect(maps.Values(l.paths)), " ")
-	exports := make(map[string]string)
-	for line := range strings.Lines(s.run(list)) {
-		pkg, file, _ := strings.Cut(strings.TrimSpace(line), " ")
-		exports[pkg] = file
-	}
-	l.importer = importer.ForCompiler(token.NewFileSet(), "gc", func(pkg string) (io.ReadCloser, error) { return os.Open(exports[pkg]) })
+	l.importer, err = release.Importer(t.Context(), root, slices.Collect(maps.Values(l.paths)))
+	suite.Check(t, err)
 	return l
 }
 

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/release"
 )
 
@@ -34,8 +35,8 @@ func TestAReleaseCanBeInstalled(t *testing.T) {
 		transport := release.Prefix + "transports/rabbitmq"
 		s.run(t, dir, "go", "get", release.Prefix+"stores/sqlite", transport)
 		// The README's program has a publisher of its own, so a second file links the transport in.
-		check(t, os.WriteFile(filepath.Join(dir, "transport.go"), fmt.Appendf(nil, "package main\n\nimport _ %q\n", transport), 0o600))
-		check(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(first(t, readme, "(?s)```go\n(.*?)```")), 0o600))
+		suite.Check(t, os.WriteFile(filepath.Join(dir, "transport.go"), fmt.Appendf(nil, "package main\n\nimport _ %q\n", transport), 0o600))
+		suite.Check(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(first(t, readme, "(?s)```go\n(.*?)```")), 0o600))
 		s.run(t, dir, "go", "build")
 
 		binary := filepath.Join(dir, "shop")
@@ -64,7 +65,7 @@ func TestAReleaseCanBeInstalled(t *testing.T) {
 		}
 
 		binary := filepath.Join(t.TempDir(), "outfuse")
-		check(t, os.Rename(filepath.Join(s.clone, "dist", name), binary))
+		suite.Check(t, os.Rename(filepath.Join(s.clone, "dist", name), binary))
 		if runtime.GOOS == "linux" {
 			wantStatic(t, binary)
 		}
@@ -91,7 +92,7 @@ func (s *sandbox) wantCommand(t *testing.T, binary, version, commit string) {
 func (s *sandbox) wantKnownSums(t *testing.T, binary, version string) {
 	t.Helper()
 	info, err := buildinfo.ReadFile(binary)
-	check(t, err)
+	suite.Check(t, err)
 	var sums strings.Builder
 	for file := range strings.FieldsSeq(s.git(t, "ls-files", "*/go.sum")) {
 		sums.WriteString(s.read(t, file))
@@ -110,7 +111,7 @@ func (s *sandbox) wantKnownSums(t *testing.T, binary, version string) {
 func wantStatic(t *testing.T, binary string) {
 	t.Helper()
 	file, err := elf.Open(binary)
-	check(t, err)
+	suite.Check(t, err)
 	defer file.Close()
 	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC }) {
 		t.Error("it is linked dynamically")

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/release"
 )
 
@@ -35,7 +36,7 @@ func newSandbox(t *testing.T) *sandbox {
 	})
 
 	var user struct{ GOMODCACHE, GOPROXY string }
-	check(t, json.Unmarshal([]byte(s.run(t, dir, "go", "env", "-json", "GOMODCACHE", "GOPROXY")), &user))
+	suite.Check(t, json.Unmarshal([]byte(s.run(t, dir, "go", "env", "-json", "GOMODCACHE", "GOPROXY")), &user))
 	proxies := []string{watchProxy(t), fileURL(filepath.Join(user.GOMODCACHE, "cache", "download")), user.GOPROXY}
 
 	s.env = append(s.env,
@@ -55,7 +56,7 @@ func newSandbox(t *testing.T) *sandbox {
 	)
 
 	root, err := filepath.Abs("../../..")
-	check(t, err)
+	suite.Check(t, err)
 	origin := filepath.Join(dir, "origin")
 	s.run(t, dir, "git", "init", "--quiet", "--bare", origin)
 	s.run(t, root, "git", "--git-dir", origin, "--work-tree", root, "add", "--all")
@@ -112,7 +113,7 @@ func (s *sandbox) release(t *testing.T, version string) {
 func (s *sandbox) read(t *testing.T, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(s.clone, path))
-	check(t, err)
+	suite.Check(t, err)
 	return string(content)
 }
 
@@ -122,7 +123,7 @@ type goMod struct {
 
 func (s *sandbox) goMod(t *testing.T, module string) (parsed goMod) {
 	t.Helper()
-	check(t, json.Unmarshal([]byte(s.run(t, s.clone, "go", "mod", "edit", "-json", module+"/go.mod")), &parsed))
+	suite.Check(t, json.Unmarshal([]byte(s.run(t, s.clone, "go", "mod", "edit", "-json", module+"/go.mod")), &parsed))
 	return parsed
 }
 
@@ -147,12 +148,5 @@ func (s *sandbox) wantSiblingsAt(t *testing.T, version string) {
 				t.Errorf("%s requires %s at %s, want %s", file, required.Path, required.Version, version)
 			}
 		}
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

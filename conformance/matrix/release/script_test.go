@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/release"
 )
 
@@ -21,7 +22,7 @@ func TestAReleaseSetsTheVersionAndTagsOneCommit(t *testing.T) {
 	s := newSandbox(t)
 	s.wantSiblingsAt(t, s.version(t))
 	published, err := release.Published(t.Context(), s.clone)
-	check(t, err)
+	suite.Check(t, err)
 
 	for _, version := range []string{later + "-rc.9", later + "-rc.10", later} {
 		s.release(t, version)
@@ -44,7 +45,7 @@ func TestAReleaseSetsTheVersionAndTagsOneCommit(t *testing.T) {
 
 	for _, module := range published {
 		var fetched struct{ Dir string }
-		check(t, json.Unmarshal([]byte(s.run(t, t.TempDir(), "go", "mod", "download", "-json", release.Prefix+module+"@"+later)), &fetched))
+		suite.Check(t, json.Unmarshal([]byte(s.run(t, t.TempDir(), "go", "mod", "download", "-json", release.Prefix+module+"@"+later)), &fetched))
 		if licence, err := os.ReadFile(filepath.Join(fetched.Dir, "LICENSE")); string(licence) != s.read(t, "LICENSE") {
 			t.Errorf("%s lacks the licence (%v)", module, err)
 		}
@@ -79,7 +80,7 @@ func TestARefusedReleaseChangesNothing(t *testing.T) {
 	refused("older than", "v0.0.9")
 
 	for _, file := range []string{"README.md", "core/new.go"} {
-		check(t, os.WriteFile(filepath.Join(s.clone, file), []byte("changed\n"), 0o600))
+		suite.Check(t, os.WriteFile(filepath.Join(s.clone, file), []byte("changed\n"), 0o600))
 		refused(file, later)
 		s.git(t, "add", file)
 		refused(file, later)

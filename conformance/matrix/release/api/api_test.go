@@ -10,15 +10,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/release"
 )
 
 func TestTheSnapshotIsThatOfTheCode(t *testing.T) {
 	root, err := filepath.Abs("../../../..")
-	check(t, err)
+	suite.Check(t, err)
 	now, err := describe(t.Context(), root)
-	check(t, err)
-	check(t, verify(filepath.Join(root, "api"), now))
+	suite.Check(t, err)
+	suite.Check(t, verify(filepath.Join(root, "api"), now))
 }
 
 const goSource = `package p
@@ -120,7 +121,7 @@ func TestEachChangeToARouteIsJudged(t *testing.T) {
 
 func TestARemovedPackageIsIncompatible(t *testing.T) {
 	dir := t.TempDir()
-	check(t, update(dir, snapshot{"a.txt": {"package a"}, "b/c.txt": {"package c"}}, false))
+	suite.Check(t, update(dir, snapshot{"a.txt": {"package a"}, "b/c.txt": {"package c"}}, false))
 	wantVerdict(t, dir, snapshot{"a.txt": {"package a"}}, broken)
 }
 
@@ -145,7 +146,7 @@ func judge(t *testing.T, source string, describe func(*testing.T, string) []stri
 				t.Fatal("the source lacks it")
 			}
 			dir := t.TempDir()
-			check(t, update(dir, snapshot{"p.txt": describe(t, source)}, false))
+			suite.Check(t, update(dir, snapshot{"p.txt": describe(t, source)}, false))
 			wantVerdict(t, dir, snapshot{"p.txt": describe(t, strings.Replace(source, c.from, c.to, 1))}, c.want)
 		})
 	}
@@ -160,30 +161,23 @@ func wantVerdict(t *testing.T, dir string, now snapshot, want verdict) {
 	if want == broken && (update(dir, now, false) == nil || verify(dir, now) == nil) {
 		t.Fatal("the update needed no force")
 	}
-	check(t, update(dir, now, want == broken))
-	check(t, verify(dir, now))
+	suite.Check(t, update(dir, now, want == broken))
+	suite.Check(t, verify(dir, now))
 }
 
 func describeSource(t *testing.T, source string) []string {
 	files := token.NewFileSet()
 	file, err := parser.ParseFile(files, "p.go", source, 0)
-	check(t, err)
+	suite.Check(t, err)
 	pkg, err := new(types.Config).Check(release.Prefix+"p", files, []*ast.File{file}, nil)
-	check(t, err)
+	suite.Check(t, err)
 	return describePackage(pkg)
 }
 
 func describeOpenAPI(t *testing.T, source string) []string {
 	file := filepath.Join(t.TempDir(), "openapi.yaml")
-	check(t, os.WriteFile(file, []byte(source), 0o600))
+	suite.Check(t, os.WriteFile(file, []byte(source), 0o600))
 	promises, err := describeRoutes(file)
-	check(t, err)
+	suite.Check(t, err)
 	return promises
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -11,8 +11,9 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
+
+	"github.com/outfuse/outfuse/conformance/matrix/release"
 )
 
 func main() {
@@ -40,17 +41,6 @@ func describe(ctx context.Context, root string) (snapshot, error) {
 }
 
 func describeCommand(ctx context.Context, root string) ([]string, error) {
-	out, err := runGo(ctx, root, "run", "./cmd/outfuse/internal/cli/grammar")
+	out, err := release.RunGo(ctx, root, "run", "./cmd/outfuse/internal/cli/grammar")
 	return lines(out), err
-}
-
-// runGo sets -race, so as to find the packages that the tests have compiled.
-func runGo(ctx context.Context, dir, verb string, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, "go", append([]string{verb, "-race"}, args...)...)
-	cmd.Dir, cmd.Stderr = dir, os.Stderr
-	out, err := cmd.Output()
-	if err != nil {
-		return nil, fmt.Errorf("go %s: %w", verb, err)
-	}
-	return out, nil
 }

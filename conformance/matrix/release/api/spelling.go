@@ -20,7 +20,7 @@ func (d *describer) spell(t types.Type) string {
 		return d.name(t.Obj()) + d.typeArgs(t.TypeArgs())
 	case *types.Named:
 		object := t.Obj()
-		if isOurs(object) && (!object.Exported() || isInternal(object.Pkg().Path())) && !slices.Contains(d.hidden, t.Origin()) {
+		if isOurs(object) && (!object.Exported() || release.IsInternal(object.Pkg().Path())) && !slices.Contains(d.hidden, t.Origin()) {
 			d.hidden = append(d.hidden, t.Origin())
 		}
 		return d.name(object) + d.typeArgs(t.TypeArgs())

@@ -53,9 +53,9 @@ type Config struct {
 	// TTL quarantines a message that is still failing this long after its first failure. Only time
 	// in which this process ran with the message's breakers closed counts. It defaults to 1 h.
 	TTL time.Duration
-	// MaxRedeliveries makes a dead letter of a message that would have to wait although the broker
-	// has redelivered it this often. Keep it below the broker's own limit, which would drop the message:
-	// this only takes it out of its key's order. It defaults to 10.
+	// MaxRedeliveries is how often the broker may redeliver a message before the consumer takes it out
+	// of the broker's reach: on arrival it becomes a dead letter, is retried from there, and leaves its
+	// key's order. It defaults to 10. Where the source knows the broker's limit, at most half of that is used.
 	MaxRedeliveries int
 	// DeadLetters, if set, keeps dead letters in a broker, and not on the store's shelf.
 	DeadLetters *DeadLetters

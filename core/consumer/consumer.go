@@ -115,9 +115,11 @@ func (c *Consumer) Run(ctx context.Context) error {
 	}
 	wg.Go(func() { c.routes.watch(ctx) })
 	wg.Go(func() { c.expireInboxes(ctx) })
-	wg.Go(func() { c.serve(ctx, feed{name: "messages", source: c.source, wanted: c.routes.wantMessages}) })
 	wg.Go(func() {
-		c.serve(ctx, feed{name: "dead letters", source: c.letters, wanted: c.routes.wantLetters, letters: true})
+		c.serve(ctx, feed{name: "messages", source: c.source, wanted: c.routes.wantMessages, fromBroker: true})
+	})
+	wg.Go(func() {
+		c.serve(ctx, feed{name: "dead letters", source: c.letters, wanted: c.routes.wantLetters, letters: true, fromBroker: c.cfg.DeadLetters != nil})
 	})
 	wg.Wait()
 	return nil

@@ -16,13 +16,15 @@ import (
 type job struct {
 	*session
 	delivery outbox.Delivery
+	arrived  time.Time
 	route    *route // nil if its type is unknown
+	unknown  error  // why there is no route
 	label    outbox.Label
 	history  history
 	ordered  bool
 	hasSlot  bool
 	// reread is set on a dead letter that has only now been identified, and stale on one that has
-	// waited for a breaker.
+	// waited, for a breaker or for its turn.
 	reread, stale bool
 }
 
@@ -37,15 +39,20 @@ const (
 	givenUp
 )
 
-func (s *session) start(d outbox.Delivery) {
-	j := &job{session: s, delivery: d}
-	unknown := j.identify()
+func (s *session) newJob(d outbox.Delivery) *job {
+	j := &job{session: s, delivery: d, arrived: time.Now()}
+	j.unknown = j.identify()
+	return j
+}
+
+func (s *session) start(j *job) {
+	j.stale = s.feed.letters && time.Since(j.arrived) >= lookEvery
 	var ahead <-chan struct{}
 	leave := func() {}
 	if j.ordered = !s.feed.letters && !s.cfg.Unordered && j.delivery.Key != ""; j.ordered {
 		ahead, leave = s.lanes.join(lane{j.delivery.Topic, j.delivery.Key})
 	}
-	if ahead == nil && unknown == nil && !s.feed.letters {
+	if ahead == nil && j.unknown == nil && !s.feed.letters {
 		j.takeSlot() // here, so that messages start in the order they came
 	}
 	s.jobs.Go(func() {
@@ -53,10 +60,10 @@ func (s *session) start(d outbox.Delivery) {
 		if ahead != nil {
 			<-ahead
 		}
-		if j.run(unknown) == settled {
-			s.acks <- d.Receipt
+		if j.run() == settled {
+			s.acks <- j.delivery.Receipt
 		} else {
-			s.window.free(1)
+			s.free(1)
 		}
 	})
 }
@@ -88,17 +95,22 @@ func (j *job) identify() (unknown error) {
 
 var errNoHandler = errors.New("no handler takes the type")
 
-func (j *job) run(unknown error) ending {
+// unwanted reports whether the message is to be acknowledged without a handler.
+func (j *job) unwanted() bool {
+	return errors.Is(j.unknown, errNoHandler) && j.cfg.SkipUnknown && !j.feed.letters
+}
+
+func (j *job) run() ending {
 	defer j.freeSlot()
 	switch {
 	case j.gone():
 		return givenUp
-	case errors.Is(unknown, errNoHandler) && j.cfg.SkipUnknown && !j.feed.letters:
+	case j.unwanted():
 		j.counts.skipped.Add(1)
-		j.log.Debug("message skipped", "id", j.delivery.ID, "cause", unknown)
+		j.log.Debug("message skipped", "id", j.delivery.ID, "cause", j.unknown)
 		return settled
-	case unknown != nil:
-		j.label.LastError = failure.Text(unknown)
+	case j.unknown != nil:
+		j.label.LastError = failure.Text(j.unknown)
 		return j.quarantine(outbox.ReasonUnknownType)
 	case j.feed.letters && !j.wait(nil, min(time.Until(j.label.Due), max(time.Hour, j.cfg.MaxRetryDelay))):
 		return givenUp
@@ -126,15 +138,8 @@ func (j *job) step() ending {
 	if v.position == diverted {
 		return j.divert(v.cause, v.cause.RetryAt)
 	}
-	if j.overdelivered() {
-		return j.divert(errOverdelivered, time.Now())
-	}
 	return j.queueAtGate()
 }
-
-var errOverdelivered = errors.New("the broker kept taking it back while a breaker was open")
-
-func (j *job) overdelivered() bool { return j.delivery.Redeliveries >= j.cfg.MaxRedeliveries }
 
 func (j *job) queueAtGate() ending {
 	gate := j.route.gate

@@ -33,7 +33,7 @@ func (j *job) afterRefusal(r result) ending {
 	switch {
 	case r.err == nil || j.route.gate.look().position != flowing:
 		return j.retryIn(lookEvery) // the gate will see to it
-	case j.cfg.WhileOpen == DeadLetter || j.overdelivered():
+	case j.cfg.WhileOpen == DeadLetter:
 		return j.divert(r.err, r.retryAt)
 	default: // the handler has not declared that guard
 		return j.retryIn(min(time.Until(r.retryAt), j.cfg.MaxRetryDelay))
@@ -52,7 +52,7 @@ func (j *job) afterFailure(r result) ending {
 	inTheWay := permanent && r.trial && !j.history.failedAt.IsZero()
 	j.note(r)
 
-	inPlace := j.ordered && j.cfg.WhileOpen == Pause && !j.overdelivered() && !inTheWay
+	inPlace := j.ordered && j.cfg.WhileOpen == Pause && !inTheWay
 	patience := time.Until(retryAt)
 	if permanent || !inPlace {
 		patience = min(patience, j.cfg.RetryDelay)

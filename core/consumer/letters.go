@@ -52,8 +52,8 @@ func (j *job) quarantine(reason outbox.Reason) ending {
 	return j.setAside(outbox.Quarantined, reason, time.Time{})
 }
 
-// setAside holds on to the message, and so to its key, until its dead letter is safe.
-func (j *job) setAside(state outbox.State, reason outbox.Reason, due time.Time) ending {
+// newLetter labels the message. If it is to be retried, its history is kept for when it comes back.
+func (j *job) newLetter(state outbox.State, reason outbox.Reason, due time.Time) letter {
 	j.label.Subscription, j.label.State, j.label.Reason, j.label.Due = j.cfg.Name, state, reason, due
 	j.label.ShelvedAt = j.label.ShelvedAt.Truncate(time.Millisecond) // as stores keep it
 	l := letter{Message: j.delivery.Message, Label: j.label, id: outbox.NewID()}
@@ -63,8 +63,12 @@ func (j *job) setAside(state outbox.State, reason outbox.Reason, due time.Time) 
 	if state == outbox.Dead {
 		j.ledger.put(l.ID, l.Label, j.history)
 	}
+	return l
+}
 
-	kept := false
+// setAside holds on to the message, and so to its key, until its dead letter is safe.
+func (j *job) setAside(state outbox.State, reason outbox.Reason, due time.Time) ending {
+	l, kept := j.newLetter(state, reason, due), false
 	j.persist(j.ctx, "write a dead letter", func(context.Context) error {
 		if j.gone() {
 			return nil
@@ -76,17 +80,23 @@ func (j *job) setAside(state outbox.State, reason outbox.Reason, due time.Time) 
 		kept = l.replaces == nil || !j.lost()
 		return nil
 	})
-	switch {
-	case !kept:
+	if !kept {
 		return givenUp
-	case state == outbox.Quarantined:
+	}
+	j.countLetter(l)
+	return settled
+}
+
+// countLetter tells the stats, the log and the observers of a letter that has been written.
+func (j *job) countLetter(l letter) {
+	switch {
+	case l.State == outbox.Quarantined:
 		j.counts.quarantined.Add(1)
-		j.log.Error("message quarantined", "id", l.ID, "type", l.Type, "reason", reason, "attempts", l.Attempts, "error", l.LastError)
+		j.log.Error("message quarantined", "id", l.ID, "type", l.Type, "reason", l.Reason, "attempts", l.Attempts, "error", l.LastError)
 	case j.feed.letters:
-		return settled // it has been counted
+		return // it was counted when it first became one
 	default:
 		j.counts.deadLettered.Add(1)
 	}
-	j.notifier.SetAside(j.handlerCtx, observe.SetAside{Topic: l.Topic, Subscription: j.cfg.Name, State: state, Reason: reason})
-	return settled
+	j.notifier.SetAside(j.handlerCtx, observe.SetAside{Topic: l.Topic, Subscription: j.cfg.Name, State: l.State, Reason: l.Reason})
 }

@@ -294,16 +294,17 @@ func TestACallFromBeforeAnOpeningIsNotChargedAfterIt(t *testing.T) {
 	})
 }
 
-func TestAPausedConsumerTakesNothing(t *testing.T) {
+func TestAPausedConsumerTakesOnlyItsWindowAndHandlesNothing(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
 		email := r.service("email", guard.Config{})
-		r.start(consumer.Config{Handlers: email.only()})
+		r.start(consumer.Config{Handlers: email.only(), Window: 8})
 		time.Sleep(time.Second)
 		r.ok(email.Hold(t.Context(), "maintenance"))
 		r.trickle(5 * time.Second)
-		if n := r.source.received.Load(); n > 1 { // for the Receive that was under way
+		if n := r.source.received.Load(); n > 8 {
 			t.Errorf("it took %d messages", n)
 		}
+		r.wantHandled(0)
 		r.source.generation.Add(1)
 		if time.Sleep(time.Minute); r.source.subscribed.Load() != 1 {
 			t.Error("it subscribed again, which fills a prefetch buffer")
@@ -352,22 +353,6 @@ func TestASuccessFromBeforeAnOutageChargesNothing(t *testing.T) {
 		r.send(1, 1)
 		time.Sleep(time.Minute)
 		r.wantShelf(0, 0)
-	})
-}
-
-func TestAFailingMessageNearTheBrokersLimitIsSetAside(t *testing.T) {
-	virtually(t, func(_ *testing.T, r *rig) {
-		r.send(1, 1, poison)
-		r.start(consumer.Config{Handlers: r.failing(errBad), MaxRedeliveries: 2, RetryDelay: time.Minute})
-		for range 2 {
-			time.Sleep(10 * time.Second)
-			r.wantShelf(0, 0)
-			r.source.generation.Add(1)
-		}
-		time.Sleep(70 * time.Second)
-		if r.source.acked.Load() != 1 || len(r.shelved(outbox.Dead)) != 1 {
-			r.t.Error("it is still with the broker")
-		}
 	})
 }
 

@@ -266,15 +266,25 @@ func (s *service) wantState(want breaker.State) {
 	}
 }
 
-// store can be made to refuse dead letters, to lose a reply, or to be slow with them or with breakers.
+// store can be made to go down, to refuse dead letters, to lose a reply, or to be slow with them or with breakers.
 type store struct {
 	*memory.Store
-	full, losesReply   atomic.Bool
-	puts               atomic.Int64
-	writeTime, putTime time.Duration
+	down, full, losesReply atomic.Bool
+	puts                   atomic.Int64
+	writeTime, putTime     time.Duration
+}
+
+func (s *store) Check(ctx context.Context) error {
+	if s.down.Load() {
+		return errors.New("connection refused")
+	}
+	return s.Store.Check(ctx)
 }
 
 func (s *store) PutShelved(ctx context.Context, m outbox.Shelved) error {
+	if err := s.Check(ctx); err != nil {
+		return err
+	}
 	if s.puts.Add(1); s.full.Load() {
 		return errors.New("disk full")
 	}

@@ -3,11 +3,10 @@ package consumer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/outfuse/outfuse/core/internal/failure"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -23,6 +22,8 @@ type feed struct {
 	source  outbox.Source
 	wanted  func() bool
 	letters bool
+	// fromBroker is false for the store's shelf, which has no limit on deliveries.
+	fromBroker bool
 }
 
 // await reports false if ctx ends before the feed's messages are wanted.
@@ -47,6 +48,10 @@ func (c *Consumer) serve(ctx context.Context, f feed) {
 		if err == nil {
 			s := &session{Consumer: c, feed: f, sub: sub, receiving: receiving}
 			err = s.run(ctx)
+			if s.rescueFailed.Load() {
+				// Each subscription uses up a delivery, so the next one waits until a rescue can work.
+				_ = c.awaitStore(ctx)
+			}
 		}
 		if ctx.Err() == nil {
 			sleep(ctx, receiving.failed(err))
@@ -64,15 +69,23 @@ type session struct {
 	// ctx ends when the consumer stops or the subscription is over, and handlerCtx a grace later.
 	ctx, handlerCtx context.Context
 	end             context.CancelCauseFunc
-	window          *window
-	acks            chan outbox.Receipt
-	lanes           lanes
-	jobs            sync.WaitGroup
+
+	// received counts the messages in hand, and started those of them that have left arrivals.
+	received, started *window
+	arrivals          chan *job
+	acks              chan outbox.Receipt
+	lanes             lanes
+	jobs              sync.WaitGroup
+	rescueFailed      atomic.Bool
 }
 
 // run returns why the session ended.
 func (s *session) run(ctx context.Context) error {
-	s.window, s.acks = newWindow(s.cfg.Window), make(chan outbox.Receipt, s.cfg.Window)
+	size := s.cfg.Window
+	// A failing message's key would soon fill the window, and then no other message could show whether
+	// the fault is that message's own. So an eighth is kept back, for such witnesses.
+	s.received, s.started = newWindow(size, 0), newWindow(size, size/8)
+	s.arrivals, s.acks = make(chan *job, size), make(chan outbox.Receipt, size)
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
 	lasting := context.WithoutCancel(ctx)
@@ -86,7 +99,9 @@ func (s *session) run(ctx context.Context) error {
 	acking.Go(func() { s.acknowledge(upkeep) })
 	extending.Go(func() { s.extend(upkeep) })
 
-	s.receive()
+	s.jobs.Go(s.receive)
+	s.jobs.Go(s.startArrivals)
+	<-s.ctx.Done()
 
 	grace := time.AfterFunc(s.cfg.Grace, cancelHandlers)
 	s.jobs.Wait()
@@ -109,33 +124,22 @@ func (s *session) close(ctx context.Context) {
 	}
 }
 
-func (s *session) receive() {
-	for {
-		room := s.window.awaitRoom(s.ctx, s.wantsWitness)
+// startArrivals starts each message in the order they came, unless the consumer is paused.
+func (s *session) startArrivals() {
+	for j := range s.arrivals {
+		s.started.awaitRoom(s.ctx, s.wantsWitness)
 		if !s.feed.await(s.ctx) {
 			return
 		}
-		deliveries, err := s.receiveOnce(room)
-		switch {
-		case err == nil:
-			s.receiving.worked()
-		case s.ctx.Err() == nil && !s.endedBy(err):
-			sleep(s.ctx, s.receiving.failed(err))
-		}
-		s.window.take(len(deliveries))
-		for _, d := range deliveries {
-			s.start(d)
-		}
+		s.started.take(1)
+		s.start(j)
 	}
 }
 
-func (s *session) receiveOnce(limit int) (deliveries []outbox.Delivery, err error) {
-	defer time.AfterFunc(calm, s.receiving.worked).Stop()
-	err = failure.Catch(func() (err error) { deliveries, err = s.sub.Receive(s.ctx, limit); return err })
-	if len(deliveries) > limit {
-		return nil, fmt.Errorf("%w: the source returned %d messages when asked for %d", outbox.ErrEnded, len(deliveries), limit)
-	}
-	return deliveries, err
+// free makes room for n more messages.
+func (s *session) free(n int) {
+	s.started.free(n)
+	s.received.free(n)
 }
 
 // endedBy ends the session if err says that the subscription is over.
@@ -160,7 +164,7 @@ func (s *session) acknowledge(ctx context.Context) {
 			}
 			return nil
 		})
-		s.window.free(len(receipts))
+		s.free(len(receipts))
 	}
 }
 

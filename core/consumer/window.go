@@ -6,17 +6,18 @@ import (
 	"time"
 )
 
-// window counts the deliveries that are neither acknowledged nor lost.
-//
-// A failing message's key would soon fill it, and then no other could show whether the fault is that
-// message's own. So an eighth is kept back, for such witnesses.
+// window counts deliveries that are neither acknowledged nor lost. One goroutine waits for its room.
 type window struct {
-	size  int
-	held  atomic.Int64
-	freed chan struct{}
+	size int
+	// reserve is the part of size that is used only one message at a time, and only when asked for.
+	reserve int
+	held    atomic.Int64
+	freed   chan struct{}
 }
 
-func newWindow(size int) *window { return &window{size: size, freed: make(chan struct{}, 1)} }
+func newWindow(size, reserve int) *window {
+	return &window{size: size, reserve: reserve, freed: make(chan struct{}, 1)}
+}
 
 func (w *window) take(n int) { w.held.Add(int64(n)) }
 
@@ -28,18 +29,18 @@ func (w *window) free(n int) {
 	}
 }
 
-// awaitRoom returns how many messages to ask for, or 0 if ctx ends first.
-func (w *window) awaitRoom(ctx context.Context, wantsWitness func() bool) int {
+// awaitRoom returns how many more messages fit, or 0 if ctx ends first. needsReserve may be nil if there is no reserve.
+func (w *window) awaitRoom(ctx context.Context, needsReserve func() bool) int {
 	for ctx.Err() == nil {
 		room := w.size - int(w.held.Load())
-		if spare := room - w.size/8; spare > 0 {
+		if spare := room - w.reserve; spare > 0 {
 			return spare
 		}
 		select {
 		case <-w.freed:
 		case <-ctx.Done():
 		case <-time.After(lookEvery):
-			if room > 0 && wantsWitness() {
+			if room > 0 && needsReserve() {
 				return 1
 			}
 		}

@@ -78,6 +78,9 @@ const (
 	ReasonFailed Reason = "failed"
 	// ReasonCircuitOpen means that a breaker kept it from its handler, which will be tried again.
 	ReasonCircuitOpen Reason = "circuit open"
+	// ReasonRedelivered means that the broker had delivered it so often that it might have dropped
+	// it. It will be tried again.
+	ReasonRedelivered Reason = "redelivered"
 	// ReasonPermanent means that its handler said that no retry would help.
 	ReasonPermanent Reason = "permanent"
 	// ReasonUnknownType means that no handler takes it.

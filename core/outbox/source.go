@@ -18,9 +18,9 @@ type SubscribeRequest struct {
 	Window int
 }
 
-// Subscription lends messages until they are acknowledged. A consumer pauses by not receiving, for
-// any length of time, and keeps what it holds: giving that back would use up the broker's limit on
-// deliveries. Each method has one caller at a time, but different methods run at once.
+// Subscription lends messages until they are acknowledged. A consumer that pauses stops receiving once
+// its window is full, and keeps what it holds for any length of time: giving that back would use up
+// the broker's limit on deliveries. Each method has one caller at a time, but different methods run at once.
 //
 // An error that wraps [ErrEnded] means that the broker has taken back every delivery, and that only
 // Close is of any use. After any other error the deliveries are still held, and the call is tried
@@ -57,6 +57,9 @@ type Delivery struct {
 	Receipt Receipt
 	// Redeliveries is how often the broker has delivered it before, or 0 if it doesn't count.
 	Redeliveries int
+	// DeliveryLimit is how many deliveries the broker makes in all before it gives up on the message,
+	// or 0 if there is no limit or the source can't find it out.
+	DeliveryLimit int
 	// Lost, unless nil, is closed when the broker takes this delivery back and the subscription goes
 	// on, as when a partition moves. The later deliveries of its key are lost with it.
 	Lost <-chan struct{}

@@ -77,6 +77,8 @@ func (d durable) check(cfg jetstream.ConsumerConfig) error {
 		return errors.New("its acknowledgement policy must be explicit")
 	case cfg.HeadersOnly:
 		return errors.New("it delivers only headers")
+	case cfg.MaxDeliver == 1:
+		return errors.New("its MaxDeliver is 1, so each stop would lose the messages in hand: raise it, or leave it unlimited")
 	case deadline(cfg) < minAckWait:
 		return fmt.Errorf("its AckWait and BackOff must be at least %s", minAckWait)
 	case d.subject != "" && cfg.FilterSubject != d.subject && !slices.Equal(cfg.FilterSubjects, []string{d.subject}):

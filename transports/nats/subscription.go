@@ -35,6 +35,8 @@ type subscription struct {
 	puller   puller
 	inbox    *nats.Subscription
 	deadline time.Duration
+	// maxDeliver is 0 if there is no limit.
+	maxDeliver int
 
 	extended time.Time
 }
@@ -49,6 +51,7 @@ func (s *subscription) open(ctx context.Context) error {
 	}
 	info := s.consumer.CachedInfo()
 	s.puller, s.deadline = newPuller(info, s.conn.client.NewInbox()), deadline(info.Config)
+	s.maxDeliver = max(info.Config.MaxDeliver, 0)
 	if s.inbox, err = s.conn.client.Subscribe(s.puller.inboxPrefix+"*", s.ledger.arrive); err != nil {
 		return err
 	}
@@ -63,6 +66,9 @@ func (s *subscription) Receive(ctx context.Context, limit int) ([]outbox.Deliver
 			return nil, s.explain("pulling", s.diagnose(ctx, err))
 		}
 		if len(deliveries) > 0 {
+			for i := range deliveries {
+				deliveries[i].DeliveryLimit = s.maxDeliver
+			}
 			return deliveries, nil
 		}
 		if err := s.conn.call(ctx, s.pull); err != nil {

@@ -10,6 +10,8 @@ import (
 
 // ledger has the messages that a subscription has taken from its queue, and not yet deleted.
 type ledger struct {
+	maxReceiveCount int
+
 	mu    sync.Mutex
 	loans map[outbox.Receipt]*loan
 	byID  map[string]*loan
@@ -34,8 +36,8 @@ type ticket struct {
 	handle  string
 }
 
-func newLedger() *ledger {
-	return &ledger{loans: make(map[outbox.Receipt]*loan), byID: make(map[string]*loan)}
+func newLedger(maxReceiveCount int) *ledger {
+	return &ledger{maxReceiveCount: maxReceiveCount, loans: make(map[outbox.Receipt]*loan), byID: make(map[string]*loan)}
 }
 
 // add takes only the handle from a message that is still held, since only the latest one deletes it.
@@ -48,7 +50,9 @@ func (l *ledger) add(arrivals []arrival, now time.Time) {
 			l.last++
 			held = &loan{receipt: l.last, id: a.id, key: a.message.Key, lost: make(chan struct{})}
 			l.loans[held.receipt], l.byID[a.id] = held, held
-			l.waiting = append(l.waiting, outbox.Delivery{Message: a.message, Receipt: held.receipt, Redeliveries: a.redeliveries, Lost: held.lost})
+			l.waiting = append(l.waiting, outbox.Delivery{
+				Message: a.message, Receipt: held.receipt, Redeliveries: a.redeliveries, DeliveryLimit: l.maxReceiveCount, Lost: held.lost,
+			})
 		}
 		held.handle, held.received, held.renewed = a.handle, now, now
 	}

@@ -3,15 +3,18 @@ package sqs
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"github.com/aws/smithy-go"
 
 	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/transports/aws/internal/awskit"
@@ -24,6 +27,27 @@ const answerTimeout = 10 * time.Second
 type remote struct {
 	client *sdk.Client
 	url    string
+}
+
+// maxReceiveCount is how often the queue's redrive policy lets a message be received. It is 0 if there
+// is no policy, or the client isn't allowed to read it. Receiving goes on without that right, since
+// SQS moves a message that is past the limit to another queue, and doesn't delete it.
+func (r remote) maxReceiveCount(ctx context.Context) (int, error) {
+	const name = types.QueueAttributeNameRedrivePolicy
+	out, err := r.client.GetQueueAttributes(ctx, &sdk.GetQueueAttributesInput{QueueUrl: &r.url, AttributeNames: []types.QueueAttributeName{name}}, once)
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok && strings.HasPrefix(refusal.ErrorCode(), "AccessDenied") {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, r.failure("reading the redrive policy", err)
+	}
+	// SQS takes the count as a number or as a string, and json.Number reads both.
+	var written struct{ MaxReceiveCount json.Number }
+	if err := json.Unmarshal([]byte(cmp.Or(out.Attributes[string(name)], "{}")), &written); err != nil {
+		return 0, r.failure("reading the redrive policy", err)
+	}
+	count, _ := written.MaxReceiveCount.Int64() // 0 if there is none
+	return int(count), nil
 }
 
 func (r remote) receive(ctx context.Context, limit int, cfg SourceConfig) ([]arrival, error) {

@@ -60,7 +60,7 @@ func checkSeconds(field string, d, most time.Duration) error {
 
 func seconds(d time.Duration) int32 { return int32(d / time.Second) }
 
-// Subscribe implements [outbox.Source]. A queue that is given by its URL is first reached by Receive.
+// Subscribe implements [outbox.Source].
 func (s *Source) Subscribe(ctx context.Context, _ outbox.SubscribeRequest) (outbox.Subscription, error) {
 	url, err := s.cfg.Queue.URL, ctx.Err()
 	if url == "" {
@@ -69,5 +69,10 @@ func (s *Source) Subscribe(ctx context.Context, _ outbox.SubscribeRequest) (outb
 	if err != nil {
 		return nil, fmt.Errorf("sqs: %w", awskit.Redact(err))
 	}
-	return newSubscription(remote{client: s.client, url: url}, s.cfg), nil
+	queue := remote{client: s.client, url: url}
+	limit, err := queue.maxReceiveCount(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return newSubscription(queue, s.cfg, limit), nil
 }

@@ -9,6 +9,7 @@ import (
 
 	sdk "github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"github.com/aws/smithy-go"
 
 	"github.com/outfuse/outfuse/core/outbox"
 )
@@ -153,5 +154,25 @@ func TestABinaryAttributeIsAHeader(t *testing.T) {
 	in := types.Message{MessageAttributes: map[string]types.MessageAttributeValue{"digest": {BinaryValue: []byte{0xFF, 0}}}}
 	if got := arrivalOf(in, "orders").message.Headers["digest"]; got != "\xff\x00" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestTheRedrivePolicyGivesTheDeliveryLimit(t *testing.T) {
+	for policy, want := range map[string]int{"": 0, `{"maxReceiveCount":5}`: 5, `{"maxReceiveCount":"7"}`: 7} {
+		s := newStub(t)
+		s.redrivePolicy = policy
+		s.check(s.subscribe())
+		if got := s.deliver(message("1", "h1", "k"))[0].DeliveryLimit; got != want {
+			t.Errorf("the policy %q gives a limit of %d, want %d", policy, got, want)
+		}
+	}
+}
+
+func TestOnlyARefusalToShowTheRedrivePolicyIsPassedOver(t *testing.T) {
+	s := newStub(t)
+	s.err = &smithy.GenericAPIError{Code: "AccessDenied"}
+	s.check(s.subscribe())
+	if s.err = (&smithy.GenericAPIError{Code: "RequestThrottled"}); s.subscribe() == nil {
+		t.Error("it subscribed without knowing the limit")
 	}
 }

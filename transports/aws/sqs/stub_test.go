@@ -20,7 +20,9 @@ type stub struct {
 	outbox.Subscription
 	t *testing.T
 	// replies has those of the next receives.
-	replies chan []types.Message
+	replies       chan []types.Message
+	source        *Source
+	redrivePolicy string
 
 	mu sync.Mutex
 	// entries is a log, such as "delete h1" or "hide h1 30".
@@ -37,15 +39,22 @@ func newStub(t *testing.T) *stub {
 	}}})
 	source, err := NewSource(client, SourceConfig{Queue: Queue{URL: "https://localhost/1/orders.fifo"}})
 	s.check(err)
-	s.Subscription, err = source.Subscribe(t.Context(), outbox.SubscribeRequest{Window: 100})
-	s.check(err)
+	s.source = source
+	s.check(s.subscribe())
 	return s
+}
+
+func (s *stub) subscribe() (err error) {
+	s.Subscription, err = s.source.Subscribe(s.t.Context(), outbox.SubscribeRequest{Window: 100})
+	return err
 }
 
 func (s *stub) answer(ctx context.Context, in middleware.InitializeInput, _ middleware.InitializeHandler) (
 	out middleware.InitializeOutput, _ middleware.Metadata, err error,
 ) {
 	switch in := in.Parameters.(type) {
+	case *sdk.GetQueueAttributesInput:
+		out.Result = &sdk.GetQueueAttributesOutput{Attributes: map[string]string{"RedrivePolicy": s.redrivePolicy}}
 	case *sdk.ReceiveMessageInput:
 		reply := &sdk.ReceiveMessageOutput{}
 		select {

@@ -24,8 +24,8 @@ type subscription struct {
 	polled chan error
 }
 
-func newSubscription(r remote, cfg SourceConfig) *subscription {
-	s := &subscription{remote: r, cfg: cfg, ledger: newLedger()}
+func newSubscription(r remote, cfg SourceConfig, maxReceiveCount int) *subscription {
+	s := &subscription{remote: r, cfg: cfg, ledger: newLedger(maxReceiveCount)}
 	s.life, s.abort = context.WithCancel(context.Background())
 	return s
 }

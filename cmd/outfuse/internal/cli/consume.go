@@ -42,7 +42,7 @@ get through, is quarantined in the --store: see "outfuse dead".`
 	flags.Var(count(&cfg.Concurrency), "concurrency", "most messages posted at once")
 	flags.Var(count(&cfg.MaxAttempts), "max-attempts", "failures of its own that quarantine a message")
 	flags.Var(duration(&cfg.TTL), "ttl", "quarantine a message that has failed for this long, outages aside")
-	flags.Var(count(&cfg.MaxRedeliveries), "max-redeliveries", "set aside a waiting message after this many, before the broker drops it")
+	flags.Var(count(&cfg.MaxRedeliveries), "max-redeliveries", "move a message to the store after this many, before the broker drops it")
 	ops.define(flags)
 
 	cmd.RunE = a.action(func(ctx context.Context, _ []string) error {

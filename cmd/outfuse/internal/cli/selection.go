@@ -44,7 +44,7 @@ func newSelection(cmd *cobra.Command) *selection {
 func reasons() []outbox.Reason {
 	return []outbox.Reason{
 		outbox.ReasonRefused, outbox.ReasonUnsendable, outbox.ReasonExhausted, outbox.ReasonExpired, outbox.ReasonSkipped,
-		outbox.ReasonFailed, outbox.ReasonCircuitOpen, outbox.ReasonPermanent, outbox.ReasonUnknownType,
+		outbox.ReasonFailed, outbox.ReasonCircuitOpen, outbox.ReasonRedelivered, outbox.ReasonPermanent, outbox.ReasonUnknownType,
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
+	"fmt"
 	"log"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -68,6 +69,16 @@ func (c *Client) Create(name string) {
 	_, err = c.sns.Subscribe(context.Background(), &sns.SubscribeInput{
 		TopicArn: created.TopicArn, Protocol: new("sqs"), Endpoint: new(arn("sqs", name)),
 		Attributes: map[string]string{"RawMessageDelivery": "true"},
+	})
+	c.check(err)
+}
+
+// Redrive makes a queue move each message to another queue once it has been received so often.
+func (c *Client) Redrive(name, to string, maxReceiveCount int) {
+	c.tb.Helper()
+	policy := fmt.Sprintf(`{"deadLetterTargetArn":%q,"maxReceiveCount":%d}`, arn("sqs", to), maxReceiveCount)
+	_, err := c.sqs.SetQueueAttributes(context.Background(), &sqs.SetQueueAttributesInput{
+		QueueUrl: c.queueURL(name), Attributes: map[string]string{"RedrivePolicy": policy},
 	})
 	c.check(err)
 }

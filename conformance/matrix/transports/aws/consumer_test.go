@@ -18,6 +18,19 @@ func TestAConsumerSurvivesAnOutage(t *testing.T) {
 	suite.ConsumerOutage(t, newSourceHarness(t, ".fifo", 30*time.Second))
 }
 
+// redriven makes queues that move a message to another queue after three receives.
+type redriven struct{ sourceHarness }
+
+func (h redriven) Create(topic string) {
+	h.sourceHarness.Create(topic)
+	h.sourceHarness.Create(topic + "-dead")
+	h.moto.Redrive(topic, topic+"-dead", 3)
+}
+
+func TestRestartsPastMaxReceiveCountLoseNothing(t *testing.T) {
+	suite.ConsumerRestarts(t, redriven{newSourceHarness(t, "", patience)}, 5)
+}
+
 func TestASlowHandlerKeepsItsDeadline(t *testing.T) {
 	const deadline = 3 * time.Second
 	h, topic := newSourceHarness(t, "", deadline), "slow"+outbox.NewID()

@@ -23,6 +23,12 @@ func TestAConsumerSurvivesAnOutage(t *testing.T) {
 	suite.ConsumerOutage(t, newSourceHarness(t))
 }
 
+// Kafka counts no deliveries, so there is no limit to pass.
+func TestRestartsLoseNothing(t *testing.T) {
+	t.Parallel()
+	suite.ConsumerRestarts(t, newSourceHarness(t), 24)
+}
+
 // journal has the places of the records that were handled, by key.
 type journal struct {
 	mu     sync.Mutex

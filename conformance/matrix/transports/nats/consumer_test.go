@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/servers/natsserver"
 	"github.com/outfuse/outfuse/core/consumer"
@@ -23,6 +25,20 @@ func TestConsumerOutage(t *testing.T) {
 	h := newSourceHarness(t)
 	h.ackWait = 10 * time.Second
 	suite.ConsumerOutage(t, h)
+}
+
+// limited makes consumers that give up on a message after three deliveries.
+type limited struct{ sourceHarness }
+
+func (h limited) Create(topic string) {
+	h.sourceHarness.Create(topic)
+	_, err := h.client.CreateConsumer(h.t.Context(), topic, jetstream.ConsumerConfig{Durable: "outfuse-" + topic, FilterSubject: topic, MaxDeliver: 3})
+	suite.Check(h.t, err)
+}
+
+func TestRestartsPastMaxDeliverLoseNothing(t *testing.T) {
+	t.Parallel()
+	suite.ConsumerRestarts(t, limited{newSourceHarness(t)}, 6)
 }
 
 func consume(t *testing.T, source outbox.Source, handle consumer.HandlerFunc) suite.Consumer {

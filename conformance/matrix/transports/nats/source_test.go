@@ -152,6 +152,7 @@ func TestAConsumersOwnSettingsAreKeptOrRefused(t *testing.T) {
 	}
 	wantRefusal(t, source(jetstream.ConsumerConfig{Durable: "all", AckPolicy: jetstream.AckAllPolicy}), "must be explicit")
 	wantRefusal(t, source(jetstream.ConsumerConfig{Durable: "bare", HeadersOnly: true}), "only headers")
+	wantRefusal(t, source(jetstream.ConsumerConfig{Durable: "once", MaxDeliver: 1}), "MaxDeliver")
 	wantRefusal(t, source(jetstream.ConsumerConfig{Durable: "hasty", BackOff: []time.Duration{time.Minute, time.Millisecond}}), "at least 1s")
 
 	sub := open(t, source(jetstream.ConsumerConfig{Durable: "small", MaxRequestBatch: 2, MaxRequestExpires: 50 * time.Millisecond}), 10)

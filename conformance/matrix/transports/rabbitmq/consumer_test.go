@@ -28,6 +28,11 @@ func TestConsumerOutage(t *testing.T) {
 	suite.ConsumerOutage(t, newSourceHarness(t, servers.RabbitMQ(t), "quorum"))
 }
 
+func TestRestartsPastTheDeliveryLimitLoseNothing(t *testing.T) {
+	t.Parallel()
+	suite.ConsumerRestarts(t, newSourceHarness(t, servers.RabbitMQ(t), "quorum"), 24)
+}
+
 // tally is the distinct ids that a handler has done with.
 type tally struct {
 	ids sync.Map

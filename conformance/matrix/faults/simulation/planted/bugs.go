@@ -66,7 +66,7 @@ func bugs() []bug {
 		right: "			<-ahead\n", wrong: "",
 	}, {
 		name: "Acknowledge a message that a stop cut short", file: "core/consumer/job.go", shows: "lost",
-		right: "if j.run(unknown) == settled {", wrong: "if j.run(unknown) != tryAgain {",
+		right: "if j.run() == settled {", wrong: "if j.run() != tryAgain {",
 	}, {
 		name: "Charge a dependency's outage", file: "core/consumer/judge.go", shows: "unfair",
 		right: "case verdict == circuit.Confirmed, h.blame == ownFault:", wrong: "case verdict != circuit.Dismissed:",

@@ -78,7 +78,15 @@ func (s *site) send(lines string) {
 // relay starts one that sweeps every 100 ms, and so cools down in a second.
 func (s *site) relay(to string, args ...string) *process {
 	s.t.Helper()
-	return s.run(append([]string{"relay", "--to", to, "--interval", "100ms", "--log-format", "json"}, args...)...)
+	return s.run(slices.Concat([]string{"relay", "--to", to}, unlessGiven(args, "--interval", "100ms"), unlessGiven(args, "--log-format", "json"), args)...)
+}
+
+// unlessGiven returns a flag and its value, unless args has that flag, which may not be repeated.
+func unlessGiven(args []string, flag, value string) []string {
+	if slices.Contains(args, flag) {
+		return nil
+	}
+	return []string{flag, value}
 }
 
 func (s *site) status() []admin.TopicStatus {

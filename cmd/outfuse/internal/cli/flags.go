@@ -114,13 +114,15 @@ func shelfStates() []outbox.State {
 }
 
 func states(target *[]outbox.State) pflag.Value {
-	return &checked[[]outbox.State]{target, "LIST", "dead,quarantined", func(text string) (list []outbox.State, _ error) {
+	return &checked[[]outbox.State]{target, listKind, "dead,quarantined", func(text string) (list []outbox.State, _ error) {
 		for word := range strings.SplitSeq(text, ",") {
 			state := outbox.State(strings.TrimSpace(word))
 			if !slices.Contains(shelfStates(), state) {
 				return nil, fmt.Errorf("must be %s, or several with commas", anyOf(shelfStates()))
 			}
-			list = append(list, state)
+			if !slices.Contains(list, state) {
+				list = append(list, state)
+			}
 		}
 		return list, nil
 	}}

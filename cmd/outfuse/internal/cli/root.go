@@ -23,6 +23,7 @@ Each topic has a circuit breaker, so one that fails doesn't hold up the others.
 A flag that is not given comes from its variable, and then from the --config file:
 --batch-size from OUTFUSE_BATCH_SIZE or "batch-size:". One that selects or confirms
 needs its command's name too: OUTFUSE_PURGE_YES, or "yes:" under "purge:".
+A flag may be given only once, except that a LIST adds up.
 
 The exit code is 0 on success, 1 on failure and 2 on misuse.`,
 		Example: `  outfuse demo
@@ -54,6 +55,8 @@ The exit code is 0 on success, 1 on failure and 2 on misuse.`,
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()
 	refuseUnknownCommands(root)
+	watchRepeats(root)
+	root.PersistentPreRunE = refuseRepeats
 	return root
 }
 

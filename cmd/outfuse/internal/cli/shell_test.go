@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"context"
 	"io"
 	"os"
 	"strings"
@@ -16,6 +17,8 @@ type shell struct {
 	stdin io.Reader
 	// stderr, if set, replaces the one that a result has.
 	stderr io.Writer
+	// interrupted runs each command as if a signal had already come.
+	interrupted bool
 }
 
 type result struct {
@@ -39,7 +42,12 @@ func (s *shell) run(line string) result {
 	if s.stderr != nil {
 		p.Stderr = s.stderr
 	}
-	code := cli.Run(s.t.Context(), p)
+	ctx, interrupt := context.WithCancel(s.t.Context())
+	defer interrupt()
+	if s.interrupted {
+		interrupt()
+	}
+	code := cli.Run(ctx, p)
 	return result{code, stdout.String(), stderr.String()}
 }
 

@@ -12,12 +12,22 @@ import (
 	"github.com/outfuse/outfuse/core/transportkit"
 )
 
+const (
+	// madeUpIDPrefix starts the id of a message that came with none. Such an id differs on each
+	// delivery, and the prefix lets [Once] know that, even after a stay among the dead letters.
+	madeUpIDPrefix = "no-id:"
+	// fullFieldPrefix starts the header that keeps a field which was too long.
+	fullFieldPrefix = "outfuse-full-"
+)
+
+func hasMadeUpID(m outbox.Message) bool { return strings.HasPrefix(m.ID, madeUpIDPrefix) }
+
 // makeStorable fits another producer's message to what shelves and inboxes keep, and loses nothing
 // of it. It does so on arrival, so that a handler sees the same on a retry as at first.
 func makeStorable(m *outbox.Message, subscription string) {
 	m.Topic, m.DeliverAt = cmp.Or(m.Topic, subscription), time.Time{}
 	if m.ID == "" {
-		m.ID = outbox.NewID()
+		m.ID = madeUpIDPrefix + outbox.NewID()
 	}
 	if year := m.CreatedAt.UTC().Year(); year < 1970 || year > 9999 {
 		m.CreatedAt = time.Now()
@@ -34,7 +44,7 @@ func makeStorable(m *outbox.Message, subscription string) {
 		"id": &m.ID, "topic": &m.Topic, "key": &m.Key, "type": &m.Type, "content-type": &m.ContentType,
 	} {
 		if *field = asText(*field); len(*field) > outbox.MaxNameBytes {
-			headers["outfuse-full-"+name] = *field
+			headers[fullFieldPrefix+name] = *field
 			*field = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(*field)))
 		}
 	}

@@ -18,6 +18,9 @@ const (
 // id. So what it writes through tx happens once, however often the message is delivered, and the
 // messages that it adds to the outbox commit with that. Calls to other services can still repeat.
 //
+// A CloudEvent is known by its source and id together. A message that came with no id is refused as
+// [Permanent], since its duplicates can't be told.
+//
 // It takes its name and retention from the consumer that runs it, which also expires the old ids.
 func Once[Tx any](inbox outbox.Inbox[Tx], handle func(ctx context.Context, tx Tx, m outbox.Message) error) HandlerFunc {
 	var expired atomic.Pointer[time.Time]
@@ -26,12 +29,25 @@ func Once[Tx any](inbox outbox.Inbox[Tx], handle func(ctx context.Context, tx Tx
 		if !ok {
 			return errors.New("consumer: a handler made by Once needs the context that a consumer gives it")
 		}
+		if hasMadeUpID(m) {
+			return Permanent(errNoID)
+		}
 		if last := expired.Load(); (last == nil || time.Since(*last) >= expireEvery) && expired.CompareAndSwap(last, new(time.Now())) {
 			c.orderExpiry(inbox)
 		}
 
 		var handlerErr error
 		entry := outbox.InboxEntry{Subscription: c.cfg.Name, ID: m.ID, Expires: time.Now().Add(c.cfg.InboxRetention)}
+		if id, ok := eventID(m); ok {
+			// An id that was recorded with no source stands for every source. It may be this very
+			// message, from before its relay sent CloudEvents, or as version 1 of the store recorded it.
+			if recorded, err := isRecorded(ctx, inbox, entry); err != nil {
+				return &inboxError{err}
+			} else if recorded {
+				return nil
+			}
+			entry.ID = id
+		}
 		_, err := inbox.Once(ctx, entry, func(ctx context.Context, tx Tx) error {
 			handlerErr = handle(ctx, tx, m)
 			return handlerErr

@@ -75,9 +75,15 @@ func (j *job) identify() (unknown error) {
 		j.label = j.letters.open(&j.delivery)
 	}
 	// One that was replayed from quarantine gets another chance to be understood.
-	identifies := j.cfg.Identify != nil && (!j.feed.letters || j.label.Reason == outbox.ReasonUnknownType)
+	notUnderstood := j.label.Reason == outbox.ReasonUnknownType || j.label.Reason == outbox.ReasonPermanent && hasMadeUpID(*m)
+	identifies := j.cfg.Identify != nil && (!j.feed.letters || notUnderstood)
 	if identifies {
+		id := m.ID
+		if hasMadeUpID(*m) {
+			m.ID = "" // as its producer sent it
+		}
 		unknown = failure.Catch(func() error { return j.cfg.Identify(m) })
+		m.ID = cmp.Or(m.ID, id)
 	}
 	makeStorable(m, j.cfg.Name)
 	if j.feed.letters {

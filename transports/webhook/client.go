@@ -1,32 +1,68 @@
 package webhook
 
 import (
+	"context"
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/outfuse/outfuse/core/transportkit"
 )
 
 // idleConnections lets many busy topics share a host without dialling again for each batch.
 const idleConnections = 8 * inFlight
 
-// newClient returns the client to post with, and its transport if that is ours to close.
-func newClient(cfg Config) (client http.Client, own *http.Transport, err error) {
+// client makes the requests.
+type client struct {
+	// usual keeps its connections. fresh opens a new one for each request, if its transport allows.
+	usual, fresh http.Client
+	// own is usual's transport, if that is ours to close.
+	own *http.Transport
+}
+
+func newClient(cfg Config) (c client, err error) {
 	if cfg.Client != nil {
-		client = *cfg.Client
+		c.usual = *cfg.Client
 	} else {
-		own = newTransport()
-		own.TLSClientConfig = cfg.TLS.Clone()
-		client.Transport = own
+		c.own = newTransport()
+		c.own.TLSClientConfig = cfg.TLS.Clone()
+		c.usual.Transport = c.own
+	}
+	if c.usual.Transport == nil {
+		c.usual.Transport = http.DefaultTransport
 	}
 	if cfg.Resolve != nil && !cfg.AllowPrivate {
-		if client.Transport == nil {
-			client.Transport = http.DefaultTransport
+		if c.own, err = guarded(c.usual.Transport, cfg.AllowNetworks); err != nil {
+			return client{}, err
 		}
-		own, err = guarded(client.Transport, cfg.AllowNetworks)
-		client.Transport = own
+		c.usual.Transport = c.own
 	}
-	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return client, own, err
+	c.usual.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+	c.fresh = c.usual
+	if t, ok := c.usual.Transport.(*http.Transport); ok {
+		t = t.Clone()
+		t.DisableKeepAlives = true
+		c.fresh.Transport = t
+	}
+	return c, nil
+}
+
+// do sends a request again if its kept connection turns out to be dead. The second try gets a new
+// connection, so that a message which makes the receiver hang up can't use up all the kept ones.
+func (c *client) do(req *http.Request) (reply *http.Response, err error) {
+	_ = transportkit.Resend(req.Context(), func(ctx context.Context, again bool) error {
+		try, via := req.WithContext(ctx), &c.usual
+		if again {
+			via = &c.fresh
+			try.Body, _ = req.GetBody() // ours can't fail
+		}
+		if reply, err = via.Do(try); isOverHeaderLimit(err) { //nolint:bodyclose // the caller closes it
+			return nil // the connection is sound
+		}
+		return err
+	})
+	return reply, err
 }
 
 func newTransport() *http.Transport {

@@ -3,6 +3,7 @@ package webhook
 import (
 	"errors"
 	"fmt"
+	"mime"
 	"net/http"
 	"strconv"
 	"strings"
@@ -54,7 +55,7 @@ func (t target) setHeaders(req *http.Request, m outbox.Message, now time.Time) e
 	}
 
 	for name, value := range m.Headers {
-		if err := addHeader(h, name, value); err != nil {
+		if err := addHeader(h, name, transportkit.Escape(value)); err != nil {
 			return fmt.Errorf("header %.64q %w", name, err)
 		}
 	}
@@ -72,13 +73,29 @@ func addHeader(h http.Header, name, value string) error {
 		return errors.New("has a name that HTTP does not allow")
 	case isReserved(name):
 		return errors.New("is reserved")
-	case h[name] != nil:
-		return errors.New("is set already, and HTTP ignores the case of names")
+	case name == "Content-Type" && h[name] != nil && refines(h.Get(name), value):
+		return nil
+	case name == "Content-Type" && h[name] != nil && refines(value, h.Get(name)):
+	case h[name] != nil && h.Get(name) != value:
+		return errors.New("is set already to another value, and HTTP ignores the case of names")
 	case name == "User-Agent" && value == "":
 		return errors.New("is empty, and would be left out")
 	}
-	h.Set(name, transportkit.Escape(value))
+	h.Set(name, value)
 	return nil
+}
+
+// refines reports whether one content type says all that another does. A producer may give the type
+// both as a property and as a header, and the charset in only one of them.
+func refines(fuller, other string) bool {
+	fullerType, fullerParams, fullerErr := mime.ParseMediaType(fuller)
+	otherType, otherParams, otherErr := mime.ParseMediaType(other)
+	for name, value := range otherParams {
+		if !strings.EqualFold(fullerParams[name], value) {
+			return false
+		}
+	}
+	return fullerErr == nil && otherErr == nil && fullerType == otherType
 }
 
 // isReserved reports whether a header is ours, or steers the connection and would not arrive.
@@ -93,8 +110,8 @@ func isReserved(name string) bool {
 	}
 }
 
-// hideIdempotencyKeys respells the headers that net/http takes as leave to repeat a request with
-// an empty body. It looks for their canonical spelling only.
+// hideIdempotencyKeys respells the headers that net/http takes as leave to repeat a failed request
+// on each of its kept connections in turn. It looks for their canonical spelling only.
 func hideIdempotencyKeys(h http.Header) {
 	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
 		if values, ok := h[name]; ok {

@@ -26,10 +26,15 @@ func (t target) judge(reply *http.Response, now time.Time) outbox.Result {
 	return outbox.Result{Outcome: outcome, Err: err}
 }
 
-// outcomeOfError is for a request that got no reply. Where an HTTP/1.1 server would answer 431, an
-// HTTP/2 one tells its limit beforehand, and net/http has only these words for that.
+// isOverHeaderLimit reports whether a request was too large for the receiver. Where an HTTP/1.1 server
+// would answer 431, an HTTP/2 one tells its limit beforehand, and net/http has only these words for that.
+func isOverHeaderLimit(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "request header list larger than")
+}
+
+// outcomeOfError is for a request that got no reply.
 func outcomeOfError(err error) outbox.Outcome {
-	if strings.Contains(err.Error(), "request header list larger than") {
+	if isOverHeaderLimit(err) {
 		return outcomeOf(http.StatusRequestHeaderFieldsTooLarge)
 	}
 	return outbox.Faulted

@@ -65,10 +65,8 @@ type Config struct {
 type Publisher struct {
 	resolve func(ctx context.Context, topic string) (target, error)
 	events  transportkit.Events
-	client  http.Client
-	// transport is nil if it is the caller's.
-	transport *http.Transport
-	gate      *gate
+	client  client
+	gate    *gate
 }
 
 var _ outbox.Publisher = (*Publisher)(nil)
@@ -80,11 +78,11 @@ func New(cfg Config) (*Publisher, error) {
 	}
 	resolve, resolveErr := newResolver(cfg)
 	events, eventsErr := transportkit.NewEvents(cfg.CloudEvents, transportkit.Binding{Prefix: "ce-", PercentEncoded: true})
-	client, transport, clientErr := newClient(cfg)
+	client, clientErr := newClient(cfg)
 	if err := errors.Join(resolveErr, eventsErr, clientErr); err != nil {
 		return nil, fmt.Errorf("webhook: %w", err)
 	}
-	return &Publisher{resolve: resolve, events: events, client: client, transport: transport, gate: newGate()}, nil
+	return &Publisher{resolve: resolve, events: events, client: client, gate: newGate()}, nil
 }
 
 // Route implements [outbox.Publisher].
@@ -126,8 +124,8 @@ func (p *Publisher) Publish(ctx context.Context, batch outbox.Batch) []outbox.Re
 
 // Close closes the idle connections, unless they are the caller's. Call it once publishing has ended.
 func (p *Publisher) Close() error {
-	if p.transport != nil {
-		p.transport.CloseIdleConnections()
+	if p.client.own != nil {
+		p.client.own.CloseIdleConnections()
 	}
 	return nil
 }
@@ -148,9 +146,9 @@ func (p *Publisher) post(ctx context.Context, to target, m outbox.Message, onRep
 		return outbox.Result{Outcome: outbox.Unsendable, Err: fmt.Errorf("webhook: %w", err)}
 	}
 
-	reply, err := p.client.Do(req)
+	reply, err := p.client.do(req)
 	if err != nil {
-		return outbox.Result{Outcome: outcomeOfError(err), Err: to.errorf("%w", redact(err, req.URL))}
+		return outbox.Result{Outcome: outcomeOfError(err), Err: to.errorf("%w", transportkit.Redact(err, req.URL))}
 	}
 	onReply()
 	defer reply.Body.Close()

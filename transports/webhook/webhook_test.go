@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strconv"
 	"strings"
 	"sync"
@@ -145,6 +146,8 @@ func TestHeadersThatCannotArriveAreUnsendable(t *testing.T) {
 		{Headers: map[string]string{"user-agent": ""}},
 		{Headers: map[string]string{"twin": "x", "Twin": "y"}},
 		{Headers: map[string]string{"content-type": "text/html"}, ContentType: "text/plain"},
+		{Headers: map[string]string{"content-type": "text/plain; charset=utf-8"}, ContentType: "text/plain; charset=latin1"},
+		{Headers: map[string]string{"content-length": "1"}},
 		{ContentType: "text/plain\n"},
 	} {
 		if got := publish(t.Context(), p, m); got.Outcome != outbox.Unsendable {
@@ -201,19 +204,31 @@ func TestErrorsHoldNoSecrets(t *testing.T) {
 	}
 }
 
-func TestRequestIsNotRepeatedOnABrokenConnection(t *testing.T) {
-	for _, body := range []string{"", "body"} {
-		var requests atomic.Int32
-		p := serve(t, "/", func(_ http.ResponseWriter, r *http.Request) {
-			if r.Header.Get("Idempotency-Key") == "k" && requests.Add(1) == 2 {
-				panic(http.ErrAbortHandler)
-			}
+func TestErrorsHoldNoSecretInAnySpelling(t *testing.T) {
+	const url = "http://me:hunter%402@receiver.test/hooks/hunter%2F%C3%A9?token=hunter%2B+2"
+	for name, spell := range map[string]func(*http.Request) string{
+		"the URL":           func(r *http.Request) string { return r.URL.String() },
+		"the encoded path":  func(r *http.Request) string { return r.URL.EscapedPath() },
+		"the decoded path":  func(r *http.Request) string { return r.URL.Path },
+		"the encoded query": func(r *http.Request) string { return r.URL.RawQuery },
+		"a decoded value":   func(r *http.Request) string { return r.URL.Query().Get("token") },
+		"the last segment":  func(r *http.Request) string { return path.Base(r.URL.EscapedPath()) },
+	} {
+		p := stub(t, webhook.Config{URL: url}, func(r *http.Request) (*http.Response, error) {
+			return nil, fmt.Errorf("giving up on %s", spell(r))
 		})
-		m := outbox.Message{Body: []byte(body), Headers: map[string]string{"Idempotency-Key": "k"}}
-		publish(t.Context(), p, m) // net/http repeats only on a connection that it has used before
-		if got := publish(t.Context(), p, m); got.Outcome != outbox.Faulted || requests.Load() != 2 {
-			t.Errorf("body %q gave %v after %d requests in all", body, got, requests.Load())
+		if got := publish(t.Context(), p, outbox.Message{}).Err.Error(); strings.Contains(got, "hunter") || !strings.Contains(got, "giving up on") {
+			t.Errorf("a transport that names %s gave %q", name, got)
 		}
+	}
+}
+
+func TestErrorsHoldNoPathHoweverShort(t *testing.T) {
+	p := stub(t, webhook.Config{URL: "http://receiver.test/x%2Fy?k=z%2B"}, func(r *http.Request) (*http.Response, error) {
+		return nil, fmt.Errorf("no %s, %s or %s", r.URL.EscapedPath(), r.URL.Path, r.URL.RawQuery)
+	})
+	if got := publish(t.Context(), p, outbox.Message{}).Err.Error(); !strings.HasSuffix(got, "no …, … or …") {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 
 	"github.com/outfuse/outfuse/core/guard"
+	"github.com/outfuse/outfuse/core/transportkit"
 )
 
 // NewProbe returns a health check that passes if a GET of the URL gets a 2xx reply. Its own error is
@@ -28,16 +28,13 @@ func NewProbe(d Destination) (func(context.Context) error, error) {
 	}
 	return func(ctx context.Context) error {
 		reply, err := client.Do(request.Clone(ctx))
-		if withURL, ok := errors.AsType[*url.Error](err); ok {
-			err = withURL.Err // the path and query may hold a token
+		if err != nil {
+			return fmt.Errorf("GET from %s: %w", request.URL.Host, transportkit.Redact(err, request.URL))
 		}
-		if err == nil {
-			reply.Body.Close()
-			if reply.StatusCode/100 == 2 {
-				return nil
-			}
-			err = &guard.StatusError{Code: reply.StatusCode}
+		reply.Body.Close()
+		if reply.StatusCode/100 == 2 {
+			return nil
 		}
-		return fmt.Errorf("GET from %s: %w", request.URL.Host, err)
+		return fmt.Errorf("GET from %s: %w", request.URL.Host, &guard.StatusError{Code: reply.StatusCode})
 	}, nil
 }

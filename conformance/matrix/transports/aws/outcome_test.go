@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -158,6 +159,28 @@ func TestErrorsLeaveOutTheQuotedRequest(t *testing.T) {
 		wantAll(t, results, outbox.Faulted, "No match.")
 		if strings.Contains(results[0].Err.Error(), "hunter2") {
 			t.Errorf("the error has the token: %v", results[0].Err)
+		}
+	})
+}
+
+func TestAKeptConnectionThatHasBeenDroppedCausesNoFault(t *testing.T) {
+	onEachService(t, func(t *testing.T, s *site) {
+		name, p := "kept"+outbox.NewID(), s.publisher(nil)
+		s.Create(name)
+		send := func() outbox.Result {
+			m := outbox.Message{ID: outbox.NewID(), Topic: name, Body: []byte("body")}
+			return p.Publish(t.Context(), outbox.Batch{Topic: name, Entries: []outbox.Entry{{Message: m}}})[0]
+		}
+		check(t, send().Err)
+		var dropped atomic.Bool
+		s.set(func(request) verdict {
+			if dropped.Swap(true) {
+				return verdict{}
+			}
+			return verdict{raw: func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }}
+		})
+		if got := send(); got.Outcome != outbox.Confirmed || len(s.Take(name)) != 2 {
+			t.Errorf("got %v", got)
 		}
 	})
 }

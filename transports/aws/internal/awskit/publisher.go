@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/core/transportkit"
 )
 
 const (
@@ -56,7 +57,11 @@ func (p Publisher) Publish(ctx context.Context, batch outbox.Batch) []outbox.Res
 	if len(batch.Entries) == 0 {
 		return nil
 	}
-	address, err := p.Service.Find(ctx, batch.Topic)
+	var address string
+	err := transportkit.Resend(ctx, func(ctx context.Context, _ bool) (err error) {
+		address, err = p.Service.Find(ctx, batch.Topic)
+		return err
+	})
 	if err != nil {
 		return batch.All(p.failure(outbox.Faulted, err))
 	}
@@ -129,7 +134,7 @@ func (p Publisher) send(ctx context.Context, address string, messages []Message)
 	}
 }
 
-func (p Publisher) call(ctx context.Context, address string, messages []Message) (_ Reply, err error) {
+func (p Publisher) call(ctx context.Context, address string, messages []Message) (reply Reply, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -139,7 +144,11 @@ func (p Publisher) call(ctx context.Context, address string, messages []Message)
 			err = fmt.Errorf("the client panicked: %v", cause)
 		}
 	}()
-	return p.Service.Send(ctx, address, messages)
+	err = transportkit.Resend(ctx, func(ctx context.Context, _ bool) (err error) {
+		reply, err = p.Service.Send(ctx, address, messages)
+		return err
+	})
+	return reply, err
 }
 
 func (p Publisher) failure(outcome outbox.Outcome, err error) outbox.Result {

@@ -1,0 +1,30 @@
+package transportkit
+
+import (
+	"context"
+	"net/http/httptrace"
+	"os"
+	"sync/atomic"
+)
+
+// maxResends is how many dead connections one request will work through.
+const maxResends = 32
+
+// Resend calls send, which makes an HTTP request with the context that it is given. It calls it again
+// if that failed on a connection kept from an earlier request, before any of a reply had come.
+//
+// A server or load balancer can drop its idle connections without a word, and the client finds out
+// only by using each. That says nothing of the destination's health, so it must not trip a breaker.
+// A failure on a new connection is the destination's, and is returned.
+func Resend(ctx context.Context, send func(ctx context.Context, again bool) error) error {
+	for resends := 0; ; resends++ {
+		var kept, replied atomic.Bool
+		err := send(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+			GotConn:              func(info httptrace.GotConnInfo) { kept.Store(info.Reused); replied.Store(false) },
+			GotFirstResponseByte: func() { replied.Store(true) },
+		}), resends > 0)
+		if err == nil || !kept.Load() || replied.Load() || ctx.Err() != nil || os.IsTimeout(err) || resends == maxResends {
+			return err
+		}
+	}
+}

@@ -42,7 +42,7 @@ func (c *Consumer) serve(ctx context.Context, f feed) {
 	for f.await(ctx) {
 		var sub outbox.Subscription
 		err := bounded(ctx, func(ctx context.Context) (err error) {
-			sub, err = f.source.Subscribe(ctx, outbox.SubscribeRequest{Window: c.cfg.Window})
+			sub, err = f.source.Subscribe(ctx, outbox.SubscribeRequest{Name: c.cfg.Name, Window: c.cfg.Window})
 			return err
 		})
 		if err == nil {

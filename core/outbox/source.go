@@ -14,6 +14,8 @@ type Source interface {
 
 // SubscribeRequest says how [Source.Subscribe] takes messages.
 type SubscribeRequest struct {
+	// Name is the consumer's. All the processes that should share the messages have the same one.
+	Name string
 	// Window is the most deliveries that the caller will hold unacknowledged. It is positive.
 	Window int
 }

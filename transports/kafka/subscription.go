@@ -37,6 +37,9 @@ func join(cfg SourceConfig) (*subscription, error) {
 		kgo.DisableClientMetrics(),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.FetchMaxWait(fetchWait),
+		// After a broker has lost records, the client would go back a minute by the records' timestamps.
+		// Producers choose those, so that can skip records which were never read.
+		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 	}, cfg.Options, m.options(), []kgo.Opt{
 		kgo.WithContext(life),
 		kgo.KeepRetryableFetchErrors(), // or a deleted topic would look idle

@@ -16,11 +16,15 @@ import (
 // minAckWait leaves room for Extend, which is called four times a second.
 const minAckWait = time.Second
 
+// createdFor is the key, in a durable consumer's metadata, of the name of the Outfuse consumer that made it.
+const createdFor = "outfuse.consumer"
+
 // durable says how to find a durable consumer.
 type durable struct {
 	stream, name, subject string
-	create                bool
-	ackWait               time.Duration
+	// named is set if the user chose the name.
+	named, create bool
+	ackWait       time.Duration
 }
 
 func newDurable(cfg SourceConfig) (durable, error) {
@@ -40,14 +44,18 @@ func newDurable(cfg SourceConfig) (durable, error) {
 		}
 		return r
 	}, cfg.Subject)
-	return durable{stream: cfg.Stream, name: cmp.Or(cfg.Durable, name), subject: cfg.Subject, create: cfg.Create, ackWait: cfg.AckWait}, nil
+	return durable{
+		stream: cfg.Stream, name: cmp.Or(cfg.Durable, name), subject: cfg.Subject,
+		named: cfg.Durable != "", create: cfg.Create, ackWait: cfg.AckWait,
+	}, nil
 }
 
 func isBlank(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
 
 func isIllegalInName(r rune) bool { return isBlank(r) || strings.ContainsRune(`.*>/\`, r) }
 
-func (d durable) find(ctx context.Context, js jetstream.JetStream) (_ jetstream.Consumer, err error) {
+// find returns the durable consumer, for the Outfuse consumer that is named reader.
+func (d durable) find(ctx context.Context, js jetstream.JetStream, reader string) (_ jetstream.Consumer, err error) {
 	stream := d.stream
 	if stream == "" {
 		if stream, err = js.StreamNameBySubject(ctx, d.subject); err != nil {
@@ -59,10 +67,11 @@ func (d durable) find(ctx context.Context, js jetstream.JetStream) (_ jetstream.
 		// Of two processes that race here with the same settings, both succeed.
 		consumer, err = js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
 			Durable: d.name, FilterSubject: d.subject, AckPolicy: jetstream.AckExplicitPolicy, AckWait: d.ackWait,
+			Metadata: map[string]string{createdFor: reader},
 		})
 	}
 	if err == nil {
-		err = d.check(consumer.CachedInfo().Config)
+		err = d.check(consumer.CachedInfo().Config, reader)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("on stream %q: %w", stream, err)
@@ -71,8 +80,10 @@ func (d durable) find(ctx context.Context, js jetstream.JetStream) (_ jetstream.
 }
 
 // check refuses a consumer that would lose messages, or deliver others than were asked for.
-func (d durable) check(cfg jetstream.ConsumerConfig) error {
-	switch {
+func (d durable) check(cfg jetstream.ConsumerConfig, reader string) error {
+	switch owner := cfg.Metadata[createdFor]; {
+	case !d.named && owner != "" && reader != "" && owner != reader:
+		return fmt.Errorf("it was made for %q, and two services that share it would each miss the other's messages: set Durable", owner)
 	case cfg.AckPolicy != jetstream.AckExplicitPolicy:
 		return errors.New("its acknowledgement policy must be explicit")
 	case cfg.HeadersOnly:

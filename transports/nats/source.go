@@ -24,6 +24,7 @@ type SourceConfig struct {
 	Stream string
 	// Durable names a pull consumer with explicit acknowledgements. Sources with the same one share
 	// its messages. It defaults to "outfuse-" and Subject, with "_" for each of . * > / and \.
+	// A consumer that Create made under that default is refused to a service of another name.
 	Durable string
 	// Create makes the durable consumer if it is missing, to start at the stream's first message.
 	// One that exists is never changed, and a stream is never made.
@@ -68,7 +69,7 @@ func (s *Source) Subscribe(ctx context.Context, r outbox.SubscribeRequest) (outb
 	sub := &subscription{source: s, conn: conn, ledger: newLedger(r.Window), extended: time.Now()}
 	stranded := s.takeStranded()
 	err = conn.call(ctx, func() error {
-		if err := sub.open(ctx); err != nil {
+		if err := sub.open(ctx, r.Name); err != nil {
 			return err
 		}
 		return sub.giveBack(ctx, stranded)

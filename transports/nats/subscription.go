@@ -41,12 +41,12 @@ type subscription struct {
 	extended time.Time
 }
 
-func (s *subscription) open(ctx context.Context) error {
+func (s *subscription) open(ctx context.Context, reader string) error {
 	js, err := jetstream.New(s.conn.client, jetstream.WithDefaultTimeout(apiTimeout))
 	if err != nil {
 		return err
 	}
-	if s.consumer, err = s.source.durable.find(ctx, js); err != nil {
+	if s.consumer, err = s.source.durable.find(ctx, js, reader); err != nil {
 		return err
 	}
 	info := s.consumer.CachedInfo()

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -146,5 +147,36 @@ func eventually(t *testing.T, what string, done func() bool) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
+	}
+}
+
+// A producer chooses its records' timestamps, so going back by time could skip records that are new.
+func TestAfterABrokerLosesRecordsThePartitionIsReadFromItsStart(t *testing.T) {
+	t.Parallel()
+	h := newSourceHarness(t)
+	topic := h.topic(1)
+	producer, err := kgo.NewClient(kgo.SeedBrokers(h.brokers...))
+	check(t, err)
+	defer producer.Close()
+	for _, age := range []time.Duration{2 * time.Hour, 0} {
+		check(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: []byte(age.String()), Timestamp: time.Now().Add(-age)}).FirstErr())
+	}
+	sub, err := h.NewSource(topic).Subscribe(t.Context(), outbox.SubscribeRequest{Window: 10})
+	check(t, err)
+	defer sub.Close(t.Context())
+	next := func() string {
+		for t.Context().Err() == nil {
+			if got, _ := sub.Receive(t.Context(), 1); len(got) > 0 { // the loss itself is reported as an error
+				check(t, sub.Ack(t.Context(), []outbox.Receipt{got[0].Receipt}))
+				return string(got[0].Body)
+			}
+		}
+		return ""
+	}
+	next()
+	next()
+	h.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.OffsetOutOfRange})
+	if got := next(); got != "2h0m0s" {
+		t.Errorf("it went on at the record of age %s", got)
 	}
 }

@@ -124,3 +124,22 @@ func TestAConsumerOutlivesItsLeader(t *testing.T) {
 		})
 	}
 }
+
+// Each would otherwise get about half of the messages, and neither would know.
+func TestTwoServicesDoNotShareTheDefaultDurableByAccident(t *testing.T) {
+	t.Parallel()
+	h := newSourceHarness(t)
+	h.Create("orders")
+	subscribe := func(name string, cfg nats.SourceConfig) error {
+		cfg.Subject, cfg.Create = "orders", true
+		sub, err := h.source(cfg).Subscribe(t.Context(), outbox.SubscribeRequest{Name: name, Window: 1})
+		if err != nil {
+			return err
+		}
+		return sub.Close(t.Context())
+	}
+	suite.Check(t, subscribe("billing", nats.SourceConfig{}))
+	suite.Check(t, subscribe("billing", nats.SourceConfig{}))
+	suite.WantAdvice(t, subscribe("shipping", nats.SourceConfig{}), `"billing"`)
+	suite.Check(t, subscribe("billing-renamed", nats.SourceConfig{Durable: "outfuse-orders"}))
+}

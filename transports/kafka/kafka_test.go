@@ -75,6 +75,7 @@ func TestWhatIsKnownWithoutABroker(t *testing.T) {
 	want(outbox.Message{Topic: "t", Headers: map[string]string{"outfuse-id": "x"}}, outbox.Unsendable, "reserved")
 	want(outbox.Message{Topic: "t", Headers: map[string]string{"outfuse-type": "x"}}, outbox.Unsendable, "reserved")
 	want(outbox.Message{Topic: "t", ContentType: "a/b", Headers: map[string]string{"content-type": "c/d"}}, outbox.Unsendable, "content type")
+	want(outbox.Message{Topic: "t", ContentType: "a/b", Headers: map[string]string{"content-type": "a/b"}}, outbox.Faulted, errOffline.Error())
 
 	if err := errors.Join(p.Close(), p.Close()); err != nil {
 		t.Error(err)

@@ -63,7 +63,10 @@ func headersOf(m outbox.Message) ([]kgo.RecordHeader, error) {
 		case name == transportkit.HeaderID || name == transportkit.HeaderType:
 			return nil, fmt.Errorf("header %q is reserved", name)
 		case name == transportkit.HeaderContentType && m.ContentType != "":
-			return nil, fmt.Errorf("header %q would repeat the message's content type", name)
+			if m.Headers[name] == m.ContentType {
+				continue
+			}
+			return nil, fmt.Errorf("header %q differs from the message's content type", name)
 		}
 		add(name, m.Headers[name])
 	}

@@ -37,6 +37,9 @@ func encode(subject string, e outbox.Entry, events transportkit.Events) (*nats.M
 		}
 	}
 	for name, value := range m.Headers {
+		if name == transportkit.HeaderContentType && value != "" && value == m.ContentType {
+			continue // it has been set
+		}
 		if err := checkHeader(name, m.Body); err != nil {
 			return nil, fmt.Errorf("header %.64q %w", name, err)
 		}

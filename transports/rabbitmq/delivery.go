@@ -5,9 +5,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/big"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -38,9 +40,33 @@ func decode(d amqp.Delivery, queue string) outbox.Delivery {
 			m.Headers[name] = text(value)
 		}
 	}
+	addEncoding(m.Headers, d.ContentEncoding)
 	transportkit.Binding{Prefix: eventPrefix}.Unwrap(&m)
 	transportkit.Binding{Prefix: otherEventPrefix}.Unwrap(&m)
 	return outbox.Delivery{Message: m, Receipt: outbox.Receipt(d.DeliveryTag), Redeliveries: redeliveries(d)}
+}
+
+// addEncoding turns the content_encoding property into headers. AMQP means it for compression, as
+// HTTP does, but Spring and Celery put a charset there, as in "utf-8" or "gzip:UTF-8". HTTP servers
+// refuse a Content-Encoding that they don't know, so only the compression goes under that name.
+func addEncoding(headers map[string]string, property string) {
+	if property == "" {
+		return
+	}
+	var codings []string
+	words := strings.FieldsFunc(strings.ToLower(property), func(r rune) bool { return strings.ContainsRune(":, ", r) })
+	for _, word := range words {
+		if slices.Contains([]string{"br", "compress", "deflate", "gzip", "x-gzip", "zstd"}, word) {
+			codings = append(codings, word)
+		}
+	}
+	own := slices.ContainsFunc(slices.Collect(maps.Keys(headers)), func(name string) bool { return strings.EqualFold(name, "content-encoding") })
+	if len(codings) > 0 && !own {
+		headers["content-encoding"] = strings.Join(codings, ", ")
+	}
+	if len(codings) < len(words) || own {
+		headers["amqp-content-encoding"] = property
+	}
 }
 
 func redeliveries(d amqp.Delivery) int {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -24,7 +23,8 @@ type service struct {
 	transports.Destination
 	dependency, probeURL string
 	guard                guard.Config
-	backoff, dropHeaders string
+	backoff              string
+	headers              headerFilter
 	maxBreak             time.Duration
 
 	publishers *transports.Set
@@ -42,7 +42,8 @@ func (s *service) define(flags *pflag.FlagSet) {
 	flags.StringVar(&s.URL, "to", "", "the service's `URL`: http(s)://")
 	flags.StringVar(&s.Secret, "secret", "", "sign webhooks with this `KEY`, better given as OUTFUSE_SECRET")
 	tlsFlags(flags, &s.TLS)
-	flags.StringVar(&s.dropHeaders, "drop-headers", "", "leave out the message's headers in this `LIST`, with commas")
+	flags.StringVar(&s.headers.drop, "drop-headers", "", "leave out the message's headers in this `LIST`, with commas")
+	flags.StringVar(&s.headers.pass, "pass-headers", "", "pass on the headers in this `LIST` even if they speak for the caller, as Authorization does")
 	flags.Var(duration(&s.guard.Timeout), "timeout", "time allowed for one request")
 	flags.Var(name(&s.dependency), "dependency", "the name of the service's breaker, if not the subscription's")
 	flags.Var(count(&s.guard.Threshold), "threshold", "failures in a row that open the breaker")
@@ -88,19 +89,10 @@ func (s *service) handler(subscription string, shared breaker.Store, log *slog.L
 		Handle: func(ctx context.Context, m outbox.Message) error {
 			ctx, withdraw := context.WithCancel(ctx)
 			defer withdraw()
-			maps.DeleteFunc(m.Headers, func(name, _ string) bool { return s.drops(name) })
+			maps.DeleteFunc(m.Headers, func(name, _ string) bool { return s.headers.drops(name) })
 			return g.Do(ctx, func(ctx context.Context) error { return s.post(ctx, m, withdraw) })
 		},
 	}, err
-}
-
-func (s *service) drops(header string) bool {
-	for name := range strings.SplitSeq(s.dropHeaders, ",") {
-		if strings.EqualFold(strings.TrimSpace(name), header) {
-			return true
-		}
-	}
-	return false
 }
 
 // post withdraws a call that never reached the service, so that it can't pass as a trial.

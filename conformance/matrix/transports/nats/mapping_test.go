@@ -26,7 +26,7 @@ func TestAPlainClientReadsEveryField(t *testing.T) {
 	b := batch("shop.café.5*$", "{}")
 	e := &b.Entries[0]
 	e.ID, e.Key, e.Type, e.ContentType = "m1", " k", "order.paid", "application/json"
-	e.Headers = map[string]string{"Note": "a\r\nb", "note": "", "Status": "paid", "traceparent": traceparent}
+	e.Headers = map[string]string{"Note": "a\r\nb", "note": "", "Status": "paid", "traceparent": traceparent, "content-type": e.ContentType}
 	newPublisher(t, s.URL).want("C", "", b)
 
 	want := &natsgo.Msg{Subject: b.Topic, Data: e.Body, Header: natsgo.Header{

@@ -188,6 +188,26 @@ func (r *rig) redelivered(times int) {
 	}
 }
 
+func TestAPausedConsumerRescuesWhatTheBrokerHasSentAhead(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		r.send(20, 1)
+		r.redelivered(10)
+		other, err := r.source.Source.Subscribe(t.Context(), outbox.SubscribeRequest{Window: 20})
+		r.ok(err)
+		_, err = other.Receive(t.Context(), 20)
+		r.ok(err)
+
+		r.source.Source = prefetching{Source: r.source.Source, limit: 21}
+		email := r.service("email", guard.Config{})
+		r.start(consumer.Config{Handlers: email.only()})
+		time.Sleep(time.Second)
+		r.ok(email.Hold(t.Context(), "maintenance"))
+		r.ok(other.Close(t.Context())) // another process stops
+		time.Sleep(time.Second)
+		r.wantShelf(20, 0)
+	})
+}
+
 func TestAStopLetsARescueFinish(t *testing.T) {
 	virtually(t, func(_ *testing.T, r *rig) {
 		r.send(20, 1)

@@ -17,7 +17,8 @@ runs:
       run: |
         sudo apt-get update -qq
         sudo apt-get install -y -qq --no-install-recommends pgbouncer postgresql-client kcat prometheus
-        # Ubuntu has Chromium only as a snap, so the runner's own build is used if there is one.
-        command -v chromium || command -v google-chrome || sudo apt-get install -y -qq chromium-browser
+        # The tests take the first browser that starts with its sandbox. The runner's chromium can't, since
+        # Ubuntu 24.04 allows that only under an AppArmor profile, which Chrome and Chromium's snap have.
+        command -v google-chrome || sudo apt-get install -y -qq chromium-browser
         # Without Docker, MS SQL would be skipped and not failed.
         docker version

@@ -30,9 +30,10 @@ type browser struct {
 }
 
 func openBrowser(t *testing.T, url string) *browser {
+	program := servers.Chromium(t)
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(servers.Chromium(t)), chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*time.Minute),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("hide-scrollbars", true),
+		chromedp.ExecPath(program.Path), chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*time.Minute),
+		chromedp.Flag("no-sandbox", program.NoSandbox), chromedp.Flag("hide-scrollbars", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	)
@@ -131,6 +132,17 @@ func (b *browser) click(selector string) {
 			return true;
 		})(`+findVisible+`[0])`, selector)
 	})
+}
+
+// tap touches the first match with a finger, so that focus and events go as they do on a phone.
+func (b *browser) tap(selector string) {
+	b.t.Helper()
+	b.do(chromedp.Tap(selector))
+}
+
+func (b *browser) becomePhone() {
+	b.t.Helper()
+	b.do(chromedp.EmulateViewport(360, 800, chromedp.EmulateMobile, chromedp.EmulateTouch))
 }
 
 func (b *browser) press(keys string) {

@@ -97,7 +97,8 @@ type Action string
 
 // The actions. Only the first two change nothing.
 const (
-	// ActionRead sees the status, metrics, traffic and transitions, and lists messages.
+	// ActionRead sees the status, metrics, traffic and transitions, and lists messages, with their
+	// keys, ids and errors.
 	ActionRead Action = "read"
 	// ActionShow sees a message's body and headers.
 	ActionShow   Action = "show"
@@ -109,6 +110,9 @@ const (
 	ActionReplay Action = "replay"
 	ActionDrop   Action = "drop"
 )
+
+// ErrChanged is the answer to an action on messages that are no longer as the operator saw them.
+var ErrChanged = errors.New("that has changed since it was seen, so nothing was done")
 
 // misuseError is the caller's fault, and not the store's.
 type misuseError struct{ error }

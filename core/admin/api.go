@@ -42,10 +42,9 @@ func (h *handler) readTransitions(r *http.Request) (transitionsReply, error) {
 type breakerRequest struct {
 	Kind breaker.Kind `json:"kind"`
 	Name string       `json:"name"`
-}
-
-func (r breakerRequest) name() breaker.Name {
-	return breaker.Name{Kind: cmp.Or(r.Kind, breaker.KindTopic), Name: r.Name}
+	// IfBreaker and IfSince are the "breaker" and "since" that the operator saw in the status.
+	IfBreaker breaker.State `json:"if_breaker"`
+	IfSince   time.Time     `json:"if_since"`
 }
 
 type stopRequest struct {
@@ -54,15 +53,30 @@ type stopRequest struct {
 }
 
 func (h *handler) trip(ctx context.Context, r stopRequest) (ordered, error) {
-	return h.admin.order(ctx, ActionTrip, r.name(), r.Reason)
+	return h.order(ctx, ActionTrip, r.breakerRequest, r.Reason)
 }
 
 func (h *handler) hold(ctx context.Context, r stopRequest) (ordered, error) {
-	return h.admin.order(ctx, ActionHold, r.name(), r.Reason)
+	return h.order(ctx, ActionHold, r.breakerRequest, r.Reason)
 }
 
 func (h *handler) reset(ctx context.Context, r breakerRequest) (ordered, error) {
-	return h.admin.order(ctx, ActionReset, r.name(), "")
+	return h.order(ctx, ActionReset, r, "")
+}
+
+func (h *handler) order(ctx context.Context, action Action, r breakerRequest, reason string) (ordered, error) {
+	var seen *breaker.Status
+	switch r.IfBreaker {
+	case breaker.Closed, breaker.Open, breaker.HalfOpen, breaker.Held:
+		seen = &breaker.Status{State: r.IfBreaker, Since: r.IfSince}
+	case "":
+		if !r.IfSince.IsZero() {
+			return ordered{}, misuse("if_since needs if_breaker")
+		}
+	default:
+		return ordered{}, misuse("if_breaker is %.64q, but must be closed, open, half-open or held", r.IfBreaker)
+	}
+	return h.admin.order(ctx, action, breaker.Name{Kind: cmp.Or(r.Kind, breaker.KindTopic), Name: r.Name}, reason, seen)
 }
 
 type skipRequest struct {
@@ -70,6 +84,8 @@ type skipRequest struct {
 	Key          string `json:"key"`
 	ID           string `json:"id"`
 	Subscription string `json:"subscription"`
+	// IfSince is the "since" of the blocked key that the operator saw in the status.
+	IfSince time.Time `json:"if_since"`
 }
 
 type skipReply struct {
@@ -77,14 +93,17 @@ type skipReply struct {
 }
 
 func (h *handler) skip(ctx context.Context, r skipRequest) (skipReply, error) {
+	ref := outbox.Ref{Topic: r.Topic, Key: r.Key, ID: r.ID}
 	switch {
-	case r.Subscription == "":
-		ref, err := h.admin.Skip(ctx, outbox.Ref{Topic: r.Topic, Key: r.Key, ID: r.ID})
-		return skipReply{ID: ref.ID}, err
-	case r.Topic != "" || r.Key != "":
-		return skipReply{}, misuse("a subscription goes with an id, and neither a topic nor a key")
-	default:
+	case r.Subscription != "" && (r.Topic != "" || r.Key != "" || !r.IfSince.IsZero()):
+		return skipReply{}, misuse("a subscription goes with an id, and neither a topic, a key nor if_since")
+	case r.Subscription != "":
 		return skipReply{ID: r.ID}, h.admin.SkipDelivery(ctx, r.Subscription, r.ID)
+	case !r.IfSince.IsZero():
+		return skipReply{ID: r.ID}, h.admin.skipBlocked(ctx, ref, r.IfSince)
+	default:
+		skipped, err := h.admin.Skip(ctx, ref)
+		return skipReply{ID: skipped.ID}, err
 	}
 }
 
@@ -92,8 +111,10 @@ type purgeRequest struct {
 	Topic string `json:"topic"`
 	// Through is a string, because a position can be too large for JavaScript's numbers.
 	Through *int64 `json:"through,string"`
-	Limit   int    `json:"limit"`
-	DryRun  bool   `json:"dry_run"`
+	// IfCount is the count of the dry run that gave Through.
+	IfCount int  `json:"if_count"`
+	Limit   int  `json:"limit"`
+	DryRun  bool `json:"dry_run"`
 }
 
 type purgeReply struct {
@@ -109,6 +130,8 @@ func (h *handler) purge(ctx context.Context, r purgeRequest) (purgeReply, error)
 	}
 	backlog := outbox.Backlog{Topic: r.Topic, Count: limit}
 	switch {
+	case r.IfCount < 0, r.IfCount > 0 && r.Through == nil:
+		return purgeReply{}, misuse("if_count is a dry run's count, and goes with its through")
 	case r.Through == nil:
 		if backlog, err = h.admin.Backlog(ctx, r.Topic); err != nil || r.DryRun {
 			return purgeReply{Count: backlog.Count, Through: backlog.Highest}, err
@@ -117,6 +140,9 @@ func (h *handler) purge(ctx context.Context, r purgeRequest) (purgeReply, error)
 		return purgeReply{}, misuse("a dry run finds a through, and takes none")
 	default:
 		backlog.Highest = *r.Through
+		if err := h.admin.CheckBacklog(ctx, outbox.Backlog{Topic: r.Topic, Count: r.IfCount, Highest: *r.Through}); err != nil {
+			return purgeReply{}, err
+		}
 	}
 
 	reply := purgeReply{Through: backlog.Highest}

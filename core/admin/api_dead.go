@@ -2,7 +2,6 @@ package admin
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"net/http"
 	"net/url"
@@ -14,10 +13,7 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-const (
-	usualPage   = 100
-	maxShelfIDs = 100
-)
+const usualPage = 100
 
 // selection is a [Filter] as a request gives it.
 type selection struct {
@@ -89,6 +85,7 @@ type listReply struct {
 	Messages []Summary `json:"messages"`
 	// Next is the "after" of the next page, if there is one.
 	Next string `json:"next,omitzero"`
+	More bool   `json:"more"`
 }
 
 func (h *handler) list(r *http.Request) (listReply, error) {
@@ -107,7 +104,7 @@ func (h *handler) list(r *http.Request) (listReply, error) {
 		case err != nil:
 			return listReply{}, err
 		case len(reply.Messages) == size:
-			reply.Next = reply.Messages[size-1].ShelfID
+			reply.Next, reply.More = reply.Messages[size-1].ShelfID, true
 		default:
 			reply.Messages = append(reply.Messages, SummaryOf(m))
 		}
@@ -126,82 +123,4 @@ func (h *handler) show(r *http.Request) (Details, error) {
 	}
 	h.admin.logAction(r.Context(), ActionShow, Filter{Topic: m.Topic, ID: m.ID, ShelfID: shelfID}.attrs()...)
 	return DetailsOf(m), nil
-}
-
-type bulkRequest struct {
-	selection
-	ShelfIDs []string `json:"shelf_ids"`
-	All      bool     `json:"all"`
-	DryRun   bool     `json:"dry_run"`
-}
-
-// filters has one for each shelf id, or else just one.
-func (r bulkRequest) filters() ([]Filter, error) {
-	f, err := r.filter(usualBulk, maxBulk)
-	switch {
-	case err != nil:
-		return nil, err
-	case r.ShelfIDs == nil && !r.All && f.ID+f.Topic+f.Subscription+string(f.Reason) == "" && f.Since.IsZero():
-		return nil, misuse("say which messages: give shelf_ids, id, topic, subscription, reason, since or all")
-	case r.ShelfIDs == nil:
-		return []Filter{f}, nil
-	case len(r.ShelfIDs) > maxShelfIDs:
-		return nil, misuse("there are %d shelf_ids, over the limit of %d", len(r.ShelfIDs), maxShelfIDs)
-	}
-	var filters []Filter
-	for _, f.ShelfID = range slices.Compact(slices.Sorted(slices.Values(r.ShelfIDs))) {
-		if err := setting.Name("a shelf id", f.ShelfID); err != nil {
-			return nil, misuseError{err}
-		}
-		filters = append(filters, f)
-	}
-	return filters, nil
-}
-
-type bulkReply struct {
-	Count int `json:"count"`
-	// Last is the greatest shelf id among the messages selected, and Until the latest time.
-	Last  string    `json:"last,omitzero"`
-	Until time.Time `json:"until,omitzero"`
-	More  bool      `json:"more"`
-}
-
-func (h *handler) replay(ctx context.Context, r bulkRequest) (bulkReply, error) {
-	return h.bulk(ctx, r, func(f Filter) (int, error) { return h.admin.Replay(ctx, f, ReplayOptions{}) })
-}
-
-func (h *handler) drop(ctx context.Context, r bulkRequest) (bulkReply, error) {
-	return h.bulk(ctx, r, func(f Filter) (int, error) { return h.admin.Drop(ctx, f, DropOptions{All: true}) })
-}
-
-func (h *handler) bulk(ctx context.Context, r bulkRequest, act func(Filter) (int, error)) (reply bulkReply, err error) {
-	filters, err := r.filters()
-	for i := 0; i < len(filters) && err == nil; i++ {
-		if filters[i].Limit -= reply.Count; filters[i].Limit == 0 {
-			reply.More = true
-			break
-		}
-		var pinned Filter
-		var n int
-		if pinned, n, err = h.admin.Pin(ctx, filters[i]); n == 0 {
-			continue
-		}
-		if pinned.Until.After(reply.Until) {
-			reply.Until = pinned.Until
-		}
-		if reply.Last = pinned.Through; n == filters[i].Limit {
-			reply.More, err = h.anyAfter(ctx, filters[i], reply.Last)
-		}
-		if err == nil && !r.DryRun {
-			n, err = act(pinned)
-		}
-		reply.Count += n
-	}
-	return reply, partly(reply.Count, err)
-}
-
-func (h *handler) anyAfter(ctx context.Context, f Filter, shelfID string) (bool, error) {
-	f.After, f.Limit = shelfID, 1
-	_, n, err := h.admin.Pin(ctx, f)
-	return n > 0, err
 }

@@ -14,19 +14,19 @@ import (
 
 // Trip opens a breaker for one cooldown. The reason is optional, and is shown in the status.
 func (a *Admin) Trip(ctx context.Context, name breaker.Name, reason string) error {
-	_, err := a.order(ctx, ActionTrip, name, reason)
+	_, err := a.order(ctx, ActionTrip, name, reason, nil)
 	return err
 }
 
 // Hold stops a topic, dependency or subscription until [Admin.Reset]. The reason is as for [Admin.Trip].
 func (a *Admin) Hold(ctx context.Context, name breaker.Name, reason string) error {
-	_, err := a.order(ctx, ActionHold, name, reason)
+	_, err := a.order(ctx, ActionHold, name, reason, nil)
 	return err
 }
 
 // Reset closes a breaker, whether it was tripped or held.
 func (a *Admin) Reset(ctx context.Context, name breaker.Name) error {
-	_, err := a.order(ctx, ActionReset, name, "")
+	_, err := a.order(ctx, ActionReset, name, "", nil)
 	return err
 }
 
@@ -36,7 +36,8 @@ type ordered struct {
 	Was breaker.State `json:"was"`
 }
 
-func (a *Admin) order(ctx context.Context, action Action, name breaker.Name, reason string) (ordered, error) {
+// order takes the breaker as the operator saw it, or nil for an order that stands whatever its state.
+func (a *Admin) order(ctx context.Context, action Action, name breaker.Name, reason string, seen *breaker.Status) (ordered, error) {
 	if name.Kind != breaker.KindTopic && name.Kind != breaker.KindDependency && name.Kind != breaker.KindSubscription {
 		return ordered{}, misuse("the kind is %.64q, but must be topic, dependency or subscription", name.Kind)
 	}
@@ -49,7 +50,7 @@ func (a *Admin) order(ctx context.Context, action Action, name breaker.Name, rea
 	if reason != "" {
 		attrs = append(attrs, slog.String("reason", reason))
 	}
-	if err := give(activity.AsOrder(ctx), set, action, name, reason); err != nil {
+	if err := set.Order(activity.AsOrder(ctx), name, orderFor(action, reason, seen)); err != nil {
 		a.logAction(ctx, action, append(attrs, slog.Any("error", err))...) // a write that timed out may yet land
 		return ordered{}, err
 	}
@@ -64,14 +65,14 @@ func (a *Admin) order(ctx context.Context, action Action, name breaker.Name, rea
 	return ordered{BreakerStatus: breakerStatus(after), Was: before.State}, nil
 }
 
-func give(ctx context.Context, set *breaker.Set, action Action, name breaker.Name, reason string) error {
+func orderFor(action Action, reason string, seen *breaker.Status) breaker.Order {
 	switch action {
 	case ActionTrip:
-		return set.Trip(ctx, name, cmp.Or(reason, "tripped by an operator"))
+		return breaker.Order{To: breaker.Open, Reason: cmp.Or(reason, "tripped by an operator"), If: seen}
 	case ActionHold:
-		return set.Hold(ctx, name, cmp.Or(reason, "held by an operator"))
+		return breaker.Order{To: breaker.Held, Reason: cmp.Or(reason, "held by an operator"), If: seen}
 	default:
-		return set.Reset(ctx, name)
+		return breaker.Order{To: breaker.Closed, If: seen}
 	}
 }
 

@@ -89,7 +89,7 @@ func ExampleAdmin_Handler() {
 	if err != nil {
 		panic(err)
 	}
-	// Without a token, the console and the API only read.
+	// Without a token, the console and the API show only names, counts and states.
 	console, err := a.Handler(admin.HandlerConfig{})
 	if err != nil {
 		panic(err)

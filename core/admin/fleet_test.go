@@ -277,7 +277,7 @@ func TestTransitionsOfAllProcessesAreListedOnceEach(t *testing.T) {
 
 func TestTrafficIsSummedOverProcessesAndThenForgotten(t *testing.T) {
 	virtually(t, admin.Config{}, func(ctx context.Context, f *fixture) {
-		b, api := new(memory.Broker), f.serve(admin.HandlerConfig{})
+		b, api := new(memory.Broker), f.serve(admin.HandlerConfig{Token: "right"})
 		want := func(want ...string) {
 			f.t.Helper()
 			var reply struct {
@@ -287,7 +287,7 @@ func TestTrafficIsSummedOverProcessesAndThenForgotten(t *testing.T) {
 					LastError         string `json:"last_error"`
 				}
 			}
-			f.ok(json.NewDecoder(api.do("GET /api/traffic").Body).Decode(&reply))
+			f.ok(json.NewDecoder(api.do("GET /api/traffic", bearer).Body).Decode(&reply))
 			var got []string
 			for _, l := range reply.Lines {
 				got = append(got, strings.TrimSpace(fmt.Sprintln(l.Name, l.Succeeded[57:], l.Failed[57:], l.LastError)))

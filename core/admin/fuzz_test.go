@@ -78,6 +78,7 @@ func FuzzRequests(f *testing.F) {
 			f.targets()
 			c, list := f.serve(admin.HandlerConfig{Token: "right"}), httptest.NewRequest(http.MethodGet, "/api/dead", nil)
 			list.URL.RawQuery = query
+			list.Header.Set("Authorization", "Bearer right")
 			replies := []*httptest.ResponseRecorder{httptest.NewRecorder()}
 			c.ServeHTTP(replies[0], list)
 			for _, path := range []string{"trip", "hold", "reset", "skip", "purge", "dead/replay", "dead/drop"} {

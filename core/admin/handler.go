@@ -22,14 +22,20 @@ const (
 //go:embed console openapi.yaml
 var files embed.FS
 
-// HandlerConfig configures [Admin.Handler]. With its zero value anyone who can reach the handler may
-// read, and nobody may act or see a message's body and headers.
+// HandlerConfig configures [Admin.Handler]. With its zero value anyone who can reach the handler sees
+// names, counts and states. Nobody may act, or see a key, an id, a body or the text of an error.
 type HandlerConfig struct {
 	// Token allows every action to the requests that bear it, as "Authorization: Bearer TOKEN".
+	// Other requests see names, counts and states.
 	Token string
 	// Authorize, in place of a Token, decides on each action, reading included. It returns who is
 	// asking, for the log, or an error to refuse. The console also asks it which buttons to offer.
+	// Those whom it refuses [ActionRead] see only health's status.
 	Authorize func(r *http.Request, action Action) (who string, err error)
+	// AllowHosts are names by which the handler is called over loopback, as through a reverse proxy on
+	// the same machine. A request there without the token is refused unless its Host is one of these,
+	// localhost, this machine's name or an IP address. With Authorize, that decides instead.
+	AllowHosts []string
 	// Metrics, if set, is served at /metrics.
 	Metrics http.Handler
 }
@@ -42,9 +48,13 @@ func (a *Admin) Handler(cfg HandlerConfig) (http.Handler, error) {
 	if cfg.Token != "" && cfg.Authorize != nil {
 		return nil, errors.New("admin: both Token and Authorize are set")
 	}
-	h := &handler{admin: a, cfg: cfg, mux: http.NewServeMux(), origins: http.NewCrossOriginProtection()}
+	hosts, err := newOwnHosts(cfg.AllowHosts)
+	if err != nil {
+		return nil, err
+	}
+	h := &handler{admin: a, cfg: cfg, hosts: hosts, mux: http.NewServeMux(), origins: http.NewCrossOriginProtection()}
 	h.status, h.traffic, h.transitions = share(a.Status), share(a.traffic), share(a.Transitions)
-	h.health = share(func(ctx context.Context) (Health, error) { return a.Health(ctx), nil })
+	h.health = share(func(ctx context.Context) (checkup, error) { return a.checkup(ctx), nil })
 	for pattern, route := range h.routes() {
 		h.mux.Handle(pattern, route)
 	}
@@ -58,34 +68,37 @@ func (a *Admin) Handler(cfg HandlerConfig) (http.Handler, error) {
 type handler struct {
 	admin   *Admin
 	cfg     HandlerConfig
+	hosts   ownHosts
 	mux     *http.ServeMux
 	origins *http.CrossOriginProtection
 
 	status      *shared[Status]
-	health      *shared[Health]
+	health      *shared[checkup]
 	traffic     *shared[traffic]
 	transitions *shared[[]Transition]
 }
 
-// routes is everything that openapi.yaml describes.
+// routes is everything that openapi.yaml describes. An anonymous reader sees only what goes through public.go.
 func (h *handler) routes() map[string]http.Handler {
+	selecting := []string{"shelf_ids", "id", "topic", "subscription", "reason", "since", "until", "through", "only"}
+	ifUnchanged := []string{"if_breaker", "if_since"}
 	return map[string]http.Handler{
 		"GET /healthz":             http.HandlerFunc(h.serveHealth),
-		"GET /metrics":             h.allow(ActionRead, http.HandlerFunc(h.serveMetrics)),
+		"GET /metrics":             http.HandlerFunc(h.serveMetrics),
 		"GET /api/openapi.yaml":    http.HandlerFunc(serveDescription),
-		"GET /api/session":         get(h.session),
-		"GET /api/status":          h.allow(ActionRead, get(h.readStatus)),
-		"GET /api/traffic":         h.allow(ActionRead, get(h.readTraffic)),
-		"GET /api/transitions":     h.allow(ActionRead, get(h.readTransitions)),
-		"POST /api/trip":           h.allow(ActionTrip, post(h.trip)),
-		"POST /api/hold":           h.allow(ActionHold, post(h.hold)),
-		"POST /api/reset":          h.allow(ActionReset, post(h.reset)),
-		"POST /api/skip":           h.allow(ActionSkip, post(h.skip)),
-		"POST /api/purge":          h.allow(ActionPurge, post(h.purge)),
-		"GET /api/dead":            h.allow(ActionRead, get(h.list)),
-		"GET /api/dead/{shelf_id}": h.allow(ActionShow, get(h.show)),
-		"POST /api/dead/replay":    h.allow(ActionReplay, post(h.replay)),
-		"POST /api/dead/drop":      h.allow(ActionDrop, post(h.drop)),
+		"GET /api/session":         withoutQuery(respond(h.session)),
+		"GET /api/status":          withoutQuery(h.read(respond(h.readStatus), publicRoute(h.readStatus, publicStatusOf))),
+		"GET /api/traffic":         withoutQuery(h.read(respond(h.readTraffic), publicRoute(h.readTraffic, publicTrafficOf))),
+		"GET /api/transitions":     withoutQuery(h.read(respond(h.readTransitions), publicRoute(h.readTransitions, publicTransitionsOf))),
+		"POST /api/trip":           h.allow(ActionTrip, post(h.trip, ifUnchanged...)),
+		"POST /api/hold":           h.allow(ActionHold, post(h.hold, ifUnchanged...)),
+		"POST /api/reset":          h.allow(ActionReset, post(h.reset, ifUnchanged...)),
+		"POST /api/skip":           h.allow(ActionSkip, post(h.skip, "id", "if_since")),
+		"POST /api/purge":          h.allow(ActionPurge, post(h.purge, "through", "if_count")),
+		"GET /api/dead":            h.read(respond(h.list), publicRoute(h.listByPublicFilters, publicListOf)),
+		"GET /api/dead/{shelf_id}": h.allow(ActionShow, withoutQuery(respond(h.show))),
+		"POST /api/dead/replay":    h.allow(ActionReplay, post(h.replay, selecting...)),
+		"POST /api/dead/drop":      h.allow(ActionDrop, post(h.drop, selecting...)),
 	}
 }
 
@@ -112,22 +125,41 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !strings.HasPrefix(r.URL.Path, "/") { // that slash was stripped with the prefix
 		r.URL.Path, r.URL.RawPath = "/"+r.URL.Path, "/"+r.URL.RawPath
 	}
+	// With a token, a foreign host still gets the console's files, so that people can sign in.
+	if h.cfg.Token == "" && h.cfg.Authorize == nil && r.URL.Path != "/healthz" {
+		if err := h.hosts.check(r); err != nil {
+			writeError(w, err)
+			return
+		}
+	}
 	h.mux.ServeHTTP(w, r)
 }
 
+// serveHealth refuses nobody, since a probe that is refused gets its process restarted.
 func (h *handler) serveHealth(w http.ResponseWriter, r *http.Request) {
-	health, err := h.health.get(r.Context())
+	found, err := h.health.get(r.Context())
 	code := http.StatusOK
-	if err != nil || health.Status == Down {
-		health.Status, code = Down, http.StatusServiceUnavailable
+	if err != nil || found.Status == Down {
+		found.Status, code = Down, http.StatusServiceUnavailable
 	}
-	if _, err := h.authorize(r, ActionRead); err != nil {
-		health = Health{Status: health.Status} // a probe needs no more
+	switch _, refused := h.authorize(r, ActionRead); {
+	case refused == nil:
+		writeJSON(w, code, found.Health)
+	case h.checkAnonymous(r) == nil:
+		writeJSON(w, code, publicHealthOf(found))
+	default:
+		writeJSON(w, code, Health{Status: found.Status})
 	}
-	writeJSON(w, code, health)
 }
 
+// serveMetrics has one view for all, since our labels hold only names and states.
 func (h *handler) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	if _, refused := h.authorize(r, ActionRead); refused != nil {
+		if err := h.checkAnonymous(r); err != nil {
+			refuse(w, ActionRead, err)
+			return
+		}
+	}
 	if h.cfg.Metrics == nil {
 		writeError(w, refusalError{http.StatusNotFound, "this process serves no metrics"})
 		return

@@ -95,7 +95,7 @@ func TestWithoutTheTokenNothingIsDoneAndNoBodyShown(t *testing.T) {
 				t.Errorf("a GET passes for %s", request)
 			}
 		}
-		if list := open.do("GET /api/dead").Body.String(); !strings.Contains(list, `"id":"1"`) || strings.Contains(list, "body") {
+		if list := open.do("GET /api/dead").Body.String(); !strings.Contains(list, `"topic":"u"`) || strings.Contains(list, `id"`) {
 			t.Errorf("the list is %s", list)
 		}
 		if after := f.state(); after != before {
@@ -172,7 +172,7 @@ func TestBadRequestsNameTheirFaultAndChangeNothing(t *testing.T) {
 			`POST /api/purge {"topic":"t","limit":-1}`:              "must be from 1",
 			`POST /api/dead/drop {}`:                                "say which",
 			`POST /api/dead/drop null`:                              "say which",
-			`POST /api/dead/drop {"topic":""}`:                      "say which",
+			`POST /api/dead/drop {"topic":""}`:                      "is empty",
 			`POST /api/dead/drop {"all":true,"topics":"x"}`:         "unknown field",
 			`POST /api/dead/drop {"all":true,"shelf_ids":[""]}`:     "a shelf id",
 			`POST /api/dead/drop {"all":true,"states":["pending"]}`: "must be dead",
@@ -265,9 +265,9 @@ func (f *fixture) slowDown(delay time.Duration) *slowStore {
 func TestAStoreThatHangsIsDownAndEndsRequestsInTime(t *testing.T) {
 	virtually(t, admin.Config{}, func(_ context.Context, f *fixture) {
 		f.slowDown(time.Hour)
-		c, began := f.serve(admin.HandlerConfig{}), time.Now()
+		c, began := f.serve(admin.HandlerConfig{Token: "right"}), time.Now()
 		c.want(503, `"status":"down","problems":["the store is down`, "GET /healthz")
-		c.want(503, "deadline exceeded", "GET /api/status")
+		c.want(503, "deadline exceeded", "GET /api/status", bearer)
 		if took := time.Since(began); took != 35*time.Second {
 			t.Errorf("the two took %s", took)
 		}

@@ -38,8 +38,24 @@ type Health struct {
 	Problems []string `json:"problems,omitempty"`
 }
 
+// breakersUnreadable stands for the error of the breakers' store, where that may not be shown.
+const breakersUnreadable = "the breakers can't be read"
+
+// checkup is a [Health], with a wording of each of its problems that anyone may read.
+type checkup struct {
+	Health
+	publicProblems []string
+}
+
+// note adds a problem. Its public wording must not quote an error of a store, a broker or a handler.
+func (c *checkup) note(public, whole string) {
+	c.publicProblems, c.Problems = append(c.publicProblems, public), append(c.Problems, whole)
+}
+
 // Health counts no messages, and so is cheap enough for a liveness check. No breaker makes it [Down].
-func (a *Admin) Health(ctx context.Context) Health {
+func (a *Admin) Health(ctx context.Context) Health { return a.checkup(ctx).Health }
+
+func (a *Admin) checkup(ctx context.Context) checkup {
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	var waiting bool
@@ -49,22 +65,25 @@ func (a *Admin) Health(ctx context.Context) Health {
 	}
 	status, err := a.report(ctx, a.readTopics, noteWaiting, a.readLeases, a.readTrouble, a.glanceAtBreakers)
 
-	h := Health{Status: Down, Problems: a.stopped()}
+	c := checkup{Health: Health{Status: Down}}
+	a.noteStopped(&c)
 	if err != nil {
-		h.Problems = append(h.Problems, "the store is down: "+err.Error())
+		c.note("the store is down", "the store is down: "+err.Error())
 	}
-	down := len(h.Problems) > 0
-	if h.add(status); down {
-		return h
+	down := len(c.Problems) > 0
+	if c.add(status); down {
+		return c
 	}
 	if waiting && len(status.Sweepers) == 0 {
-		h.Problems = append(h.Problems, "messages are waiting, and no sweeper is running")
+		const noSweeper = "messages are waiting, and no sweeper is running"
+		c.note(noSweeper, noSweeper)
 	}
-	h.Status, h.Problems = OK, append(h.Problems, a.faults()...)
-	if len(h.TrippedTopics)+len(h.OpenDependencies)+len(h.PausedSubscriptions)+len(h.BlockedTopics)+len(h.Problems) > 0 {
-		h.Status = Degraded
+	a.noteFaults(&c)
+	c.Status = OK
+	if len(c.TrippedTopics)+len(c.OpenDependencies)+len(c.PausedSubscriptions)+len(c.BlockedTopics)+len(c.Problems) > 0 {
+		c.Status = Degraded
 	}
-	return h
+	return c
 }
 
 // glanceAtBreakers settles for what was last known if the breakers are slow to read. A store of
@@ -89,53 +108,50 @@ func (a *Admin) glanceAtBreakers(ctx context.Context, r *report) error {
 	return nil
 }
 
-// faults says what this process's sweeper and consumers are retrying.
-func (a *Admin) faults() (problems []string) {
+// noteFaults says what this process's sweeper and consumers are retrying.
+func (a *Admin) noteFaults(c *checkup) {
 	if a.cfg.Sweeper != nil {
 		if fault := a.cfg.Sweeper.Stats().Fault; fault != nil {
-			problems = append(problems, "sweeping fails: "+fault.Error())
+			c.note("sweeping fails", "sweeping fails: "+fault.Error())
 		}
 	}
-	for _, c := range a.cfg.Consumers {
-		if fault := c.Stats().Fault; fault != nil {
-			problems = append(problems, c.Name()+": "+fault.Error())
+	for _, consumer := range a.cfg.Consumers {
+		if fault := consumer.Stats().Fault; fault != nil {
+			c.note(consumer.Name()+": consuming fails", consumer.Name()+": "+fault.Error())
 		}
 	}
-	return problems
 }
 
-// stopped says what should be running in this process, and is not.
-func (a *Admin) stopped() (problems []string) {
-	note := func(err error) {
-		if err != nil {
-			problems = append(problems, err.Error())
-		}
-	}
+// noteStopped says what should be running in this process, and is not.
+func (a *Admin) noteStopped(c *checkup) {
 	if a.cfg.Sweeper != nil {
-		note(a.cfg.Sweeper.Alive())
+		if err := a.cfg.Sweeper.Alive(); err != nil {
+			c.note("the sweeper is stopped or stuck", err.Error())
+		}
 	}
-	for _, c := range a.cfg.Consumers {
-		note(c.Alive())
+	for _, consumer := range a.cfg.Consumers {
+		if err := consumer.Alive(); err != nil {
+			c.note(consumer.Name()+": the consumer is not running", err.Error())
+		}
 	}
-	return problems
 }
 
-func (h *Health) add(status Status) {
+func (c *checkup) add(status Status) {
 	for _, t := range status.Topics {
 		if t.Breaker != breaker.Closed {
-			h.TrippedTopics = append(h.TrippedTopics, t.Topic)
+			c.TrippedTopics = append(c.TrippedTopics, t.Topic)
 		}
 		if len(t.BlockedKeys) > 0 {
-			h.BlockedTopics = append(h.BlockedTopics, t.Topic)
+			c.BlockedTopics = append(c.BlockedTopics, t.Topic)
 		}
 	}
 	for _, d := range status.Dependencies {
-		h.OpenDependencies = append(h.OpenDependencies, d.Dependency)
+		c.OpenDependencies = append(c.OpenDependencies, d.Dependency)
 	}
 	for _, s := range status.Subscriptions {
-		h.PausedSubscriptions = append(h.PausedSubscriptions, s.Subscription)
+		c.PausedSubscriptions = append(c.PausedSubscriptions, s.Subscription)
 	}
 	if status.BreakersError != "" {
-		h.Problems = append(h.Problems, status.BreakersError)
+		c.note(breakersUnreadable, status.BreakersError)
 	}
 }

@@ -6,10 +6,15 @@ info:
   description: |
     What an outbox is doing, and an operator's orders to it. An order reaches every process that shares the store.
 
-    Reading needs no token. Showing a message and every POST need the bearer token, and are logged.
-    An application may put its own authoriser in place of the token, for reading too.
+    Without the token, a reply has names, counts and states, and lacks each field that is marked "Private".
+    Showing a message and every POST need the bearer token, and are logged. A wrong token is refused, except
+    by health, the metrics and the session. An application may put its own authoriser in place of the token:
+    whoever it lets read sees the private fields too, and others see only health's status.
 
-    A request has 30 seconds, and 64 KiB of body. An unknown field or parameter is refused.
+    Over loopback, a request without the token is refused unless its `Host` is one that the server knows as its own.
+
+    A request has 30 seconds, and 64 KiB of body. A field or parameter that is unknown or repeated is refused,
+    and so is a field that narrows an action and is null or an empty string.
     Later versions may add fields to replies.
 servers:
   - url: ..
@@ -17,8 +22,9 @@ paths:
   /healthz:
     get:
       operationId: health
+      security: [{}, { token: [] }]
       summary: Check the health
-      description: No breaker makes it fail. Those who may not read get only the status.
+      description: No breaker makes it fail. Those whom an authoriser refuses, or whose `Host` is foreign, get only the status.
       responses:
         "200":
           description: It is ok, or degraded.
@@ -55,6 +61,7 @@ paths:
   /api/status:
     get:
       operationId: status
+      security: [{}, { token: [] }]
       summary: Get each backlog and breaker
       responses:
         "200":
@@ -64,6 +71,7 @@ paths:
   /api/traffic:
     get:
       operationId: traffic
+      security: [{}, { token: [] }]
       summary: Get the traffic of the last five minutes
       responses:
         "200":
@@ -73,6 +81,7 @@ paths:
   /api/transitions:
     get:
       operationId: transitions
+      security: [{}, { token: [] }]
       summary: List the breakers' latest transitions
       responses:
         "200":
@@ -119,6 +128,8 @@ paths:
               properties:
                 kind: { $ref: "#/components/schemas/Kind" }
                 name: { type: string }
+                if_breaker: { $ref: "#/components/schemas/IfBreaker" }
+                if_since: { $ref: "#/components/schemas/IfSince" }
       responses:
         "200": { $ref: "#/components/responses/Breaker" }
         default: { $ref: "#/components/responses/Error" }
@@ -142,6 +153,7 @@ paths:
                 key: { type: string }
                 id: { type: string }
                 subscription: { type: string }
+                if_since: { type: string, format: date-time, description: "With an id, the `since` of its blocked key in the status. If that block is over, the reply is 412." }
       responses:
         "200":
           description: The message's id.
@@ -168,6 +180,7 @@ paths:
               properties:
                 topic: { type: string }
                 through: { type: string, description: From an earlier reply. }
+                if_count: { type: integer, minimum: 1, description: "For the first request, the dry run's `count`. If more now lie within `through`, the reply is 412." }
                 limit: { $ref: "#/components/schemas/BulkLimit" }
                 dry_run: { type: boolean }
       responses:
@@ -186,15 +199,16 @@ paths:
   /api/dead:
     get:
       operationId: list
+      security: [{}, { token: [] }]
       summary: List dead letters, oldest first
       parameters:
         - { in: query, name: state, description: Dead and quarantined by default., schema: { type: array, items: { $ref: "#/components/schemas/ShelfState" } } }
-        - { in: query, name: id, schema: { type: string } }
+        - { in: query, name: id, description: Needs the token., schema: { type: string } }
         - { in: query, name: topic, schema: { type: string } }
         - { in: query, name: subscription, schema: { type: string } }
         - { in: query, name: reason, schema: { type: string } }
         - { in: query, name: since, schema: { type: string, format: date-time } }
-        - { in: query, name: after, description: The `next` of the page before., schema: { type: string } }
+        - { in: query, name: after, description: "The `next` of the page before. Needs the token.", schema: { type: string } }
         - { in: query, name: limit, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
       responses:
         "200":
@@ -203,10 +217,11 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [messages]
+                required: [messages, more]
                 properties:
                   messages: { type: array, items: { $ref: "#/components/schemas/Summary" } }
-                  next: { type: string, description: Absent on the last page. }
+                  next: { type: string, description: Private. Absent on the last page. }
+                  more: { type: boolean, description: There is another page. }
         default: { $ref: "#/components/responses/Error" }
   /api/dead/{shelf_id}:
     get:
@@ -256,12 +271,16 @@ components:
               kind: { $ref: "#/components/schemas/Kind" }
               name: { type: string }
               reason: { type: string, description: For the status to show. }
+              if_breaker: { $ref: "#/components/schemas/IfBreaker" }
+              if_since: { $ref: "#/components/schemas/IfSince" }
     Bulk:
       required: true
       description: |
         It selects the messages that match every field, and needs one of the first seven.
-        To spare what dies while someone is being asked, pass on the `until` of a dry run, and its `last` as `through`.
         While `more` is true, go on with the reply's `last` as `after`.
+
+        To touch only what someone has agreed to, make a dry run with `batches`. Then send the selection once for each
+        batch, with that batch's fields added.
       content:
         application/json:
           schema:
@@ -279,8 +298,10 @@ components:
               until: { type: string, format: date-time }
               after: { type: string }
               through: { type: string }
+              only: { type: string, description: From a batch. }
               limit: { $ref: "#/components/schemas/BulkLimit" }
               dry_run: { type: boolean }
+              batches: { type: boolean, description: Asks a dry run for its batches. }
 
   responses:
     Breaker:
@@ -303,11 +324,22 @@ components:
               last: { type: string, description: The shelf id of the last that was selected. }
               until: { type: string, format: date-time, description: The latest time at which one of them was set aside. }
               more: { type: boolean, description: More match beyond the limit. }
+              batches:
+                type: array
+                description: Each names up to 1,000 of the messages counted, as they are now.
+                items:
+                  type: object
+                  required: [through, only]
+                  properties:
+                    after: { type: string }
+                    through: { type: string }
+                    only: { type: string }
     Error:
       description: |
-        400: the request is wrong. 401: the token is missing or wrong. 403: it isn't allowed, or comes from another origin.
-        404: there is no such message. 409: a held breaker can't be tripped. 413: the body is too large. 415: it isn't JSON.
-        503: the store failed or time ran out, and an action on many messages may be partly done.
+        400: the request is wrong. 401: the token is missing or wrong. 403: it isn't allowed, comes from another origin, or names a foreign host.
+        404: there is no such message. 409: a held breaker can't be tripped. 412: an `if_` field no longer holds, and nothing was done.
+        413: the body is too large. 415: it isn't JSON.
+        503: the store failed or time ran out, and an action on many messages may be partly done. The cause is private.
       content:
         application/json:
           schema: { type: object, required: [error], properties: { error: { type: string } } }
@@ -316,9 +348,17 @@ components:
     Kind: { type: string, enum: [topic, dependency, subscription], default: topic }
     BreakerState: { type: string, enum: [closed, open, half-open, held] }
     ShelfState: { type: string, enum: [dead, quarantined, scheduled, dispatched] }
+    IfBreaker:
+      type: string
+      enum: [closed, open, half-open, held]
+      description: |
+        The `breaker` that the operator saw in the status. If it has been held, tripped or closed since,
+        the reply is 412. The trials of one outage are no change.
+    IfSince: { type: string, format: date-time, description: "The `since` that went with `if_breaker`, unless it had none." }
     BulkLimit: { type: integer, minimum: 1, maximum: 100000, default: 10000 }
     Capped: { type: boolean, description: "Counting stopped early, so there may be more." }
     Time: { type: string, format: date-time }
+    Private: { type: string, description: Private. }
     Names: { type: array, items: { type: string } }
 
     Health:
@@ -330,13 +370,14 @@ components:
         open_dependencies: { $ref: "#/components/schemas/Names" }
         paused_subscriptions: { $ref: "#/components/schemas/Names" }
         blocked_topics: { $ref: "#/components/schemas/Names" }
-        problems: { type: array, description: "Other causes, for people to read.", items: { type: string } }
+        problems: { type: array, description: "Other causes, for people to read. Only with the token do they quote errors.", items: { type: string } }
     Session:
       type: object
-      required: [allowed, takes_token]
+      required: [allowed, takes_token, anonymous]
       properties:
         allowed: { type: array, items: { type: string, enum: [read, show, trip, hold, reset, skip, purge, replay, drop] } }
         takes_token: { type: boolean }
+        anonymous: { type: boolean, description: "It gets replies without the private fields, and `allowed` is empty." }
     Status:
       type: object
       required: [now, topics, dependencies, subscriptions, sweepers]
@@ -346,7 +387,7 @@ components:
         dependencies: { type: array, items: { $ref: "#/components/schemas/Dependency" } }
         subscriptions: { type: array, items: { $ref: "#/components/schemas/Subscription" } }
         sweepers: { type: array, items: { $ref: "#/components/schemas/Sweeper" } }
-        breakers_error: { type: string, description: "The breakers could not be read, and are shown as last known." }
+        breakers_error: { type: string, description: "The breakers could not be read, and are shown as last known. Only with the token does it quote the error." }
     Breaker:
       type: object
       required: [breaker]
@@ -355,7 +396,7 @@ components:
         since: { type: string, format: date-time, description: When it was last closed. }
         next_trial: { type: string, format: date-time, description: "Absent while held, and after an operator's trip." }
         trips: { type: integer, description: How often it has opened since. }
-        last_error: { type: string, description: "The last error, or the operator's reason." }
+        last_error: { type: string, description: "Private. The last error, or the operator's reason." }
     Topic:
       allOf:
         - $ref: "#/components/schemas/Breaker"
@@ -374,15 +415,15 @@ components:
             blocked_keys: { type: array, items: { $ref: "#/components/schemas/BlockedKey" } }
     BlockedKey:
       type: object
-      required: [key, id, failures, charged, since, last_error]
+      required: [failures, charged, since]
       properties:
-        key: { type: string }
-        id: { type: string }
+        key: { $ref: "#/components/schemas/Private" }
+        id: { $ref: "#/components/schemas/Private" }
         failures: { type: integer }
         charged: { type: integer, description: The failures that count toward a dead letter. }
         since: { $ref: "#/components/schemas/Time" }
         next_retry: { $ref: "#/components/schemas/Time" }
-        last_error: { type: string }
+        last_error: { $ref: "#/components/schemas/Private" }
     Dependency:
       allOf:
         - $ref: "#/components/schemas/Breaker"
@@ -423,7 +464,7 @@ components:
               name: { type: string }
               succeeded: { type: array, description: "A count for each step, oldest first.", items: { type: integer } }
               failed: { type: array, items: { type: integer } }
-              last_error: { type: string }
+              last_error: { $ref: "#/components/schemas/Private" }
               failed_at: { $ref: "#/components/schemas/Time" }
     Transition:
       type: object
@@ -434,23 +475,23 @@ components:
         name: { type: string }
         from: { $ref: "#/components/schemas/BreakerState" }
         to: { $ref: "#/components/schemas/BreakerState" }
-        cause: { type: string }
-        by: { type: string, description: The operator who ordered it. }
+        cause: { $ref: "#/components/schemas/Private" }
+        by: { type: string, description: Private. The operator who ordered it. }
     Summary:
       type: object
-      required: [shelf_id, id, topic, state, reason, attempts, created_at, since]
+      required: [topic, state, reason, attempts, created_at, since]
       properties:
-        shelf_id: { type: string, description: "Unique, which an id need not be." }
-        id: { type: string }
+        shelf_id: { type: string, description: "Private. Unique, which an id need not be." }
+        id: { $ref: "#/components/schemas/Private" }
         topic: { type: string }
-        key: { type: string }
-        type: { type: string }
-        content_type: { type: string }
+        key: { $ref: "#/components/schemas/Private" }
+        type: { $ref: "#/components/schemas/Private" }
+        content_type: { $ref: "#/components/schemas/Private" }
         subscription: { type: string, description: Absent if a sweeper set it aside. }
         state: { $ref: "#/components/schemas/ShelfState" }
         reason: { type: string }
         attempts: { type: integer }
-        last_error: { type: string }
+        last_error: { $ref: "#/components/schemas/Private" }
         created_at: { $ref: "#/components/schemas/Time" }
         since: { $ref: "#/components/schemas/Time" }
         due: { $ref: "#/components/schemas/Time" }
@@ -458,6 +499,7 @@ components:
       allOf:
         - $ref: "#/components/schemas/Summary"
         - type: object
+          required: [shelf_id, id]
           properties:
             headers: { type: object, additionalProperties: { type: string } }
             body: { type: string, description: Present if the body is UTF-8. }

@@ -41,26 +41,54 @@ func (a *Admin) Skip(ctx context.Context, ref outbox.Ref) (outbox.Ref, error) {
 	if err != nil {
 		return ref, fmt.Errorf("skip: %w", err)
 	}
-	label := outbox.Label{State: outbox.Dead, ShelvedAt: time.Now(), Reason: outbox.ReasonSkipped}
+	if err := a.skip(ctx, ref.Topic, h); err != nil {
+		return ref, err
+	}
+	ref.ID = h.ID
+	return ref, nil
+}
+
+// skipBlocked is Skip for a message that has blocked its key since a given time, and still does.
+// An id alone is not enough: someone may have skipped and replayed the message meanwhile.
+func (a *Admin) skipBlocked(ctx context.Context, ref outbox.Ref, since time.Time) error {
+	if err := checkNames(ref); err != nil {
+		return err
+	}
+	if ref.ID == "" {
+		return misuse("if_since needs the message's id")
+	}
 	known, err := trouble.Load(ctx, a.store, ref.Topic)
 	if err != nil {
-		return ref, fmt.Errorf("skip: %w", err)
+		return fmt.Errorf("skip: %w", err)
+	}
+	for _, s := range known.Value.Suspects {
+		if s.Key == ref.Key && s.ID == ref.ID && s.Since.Equal(since) {
+			return a.skip(ctx, ref.Topic, s.Handle())
+		}
+	}
+	return fmt.Errorf("skip: message %q no longer blocks its key: %w", ref.ID, ErrChanged)
+}
+
+func (a *Admin) skip(ctx context.Context, topic string, h outbox.Handle) error {
+	label := outbox.Label{State: outbox.Dead, ShelvedAt: time.Now(), Reason: outbox.ReasonSkipped}
+	known, err := trouble.Load(ctx, a.store, topic)
+	if err != nil {
+		return fmt.Errorf("skip: %w", err)
 	}
 	for _, s := range known.Value.Suspects {
 		if s.Handle() == h {
 			label.Attempts, label.LastError = s.Failures, s.LastError
 		}
 	}
-	moved, err := a.store.Shelve(ctx, outbox.ShelveRequest{Topic: ref.Topic, Moves: []outbox.Move{{Handle: h, ShelfID: outbox.NewID(), Label: label}}})
+	moved, err := a.store.Shelve(ctx, outbox.ShelveRequest{Topic: topic, Moves: []outbox.Move{{Handle: h, ShelfID: outbox.NewID(), Label: label}}})
 	if err != nil {
-		return ref, fmt.Errorf("skip: %w", err)
+		return fmt.Errorf("skip: %w", err)
 	}
 	if moved == 0 {
-		return ref, fmt.Errorf("skip: message %q has just left the queue: %w", h.ID, outbox.ErrNotFound)
+		return fmt.Errorf("skip: message %q has just left the queue: %w", h.ID, outbox.ErrNotFound)
 	}
-	ref.ID = h.ID
-	a.logAction(ctx, ActionSkip, slog.String("topic", ref.Topic), slog.String("key", ref.Key), slog.String("id", ref.ID))
-	return ref, trouble.Forget(ctx, a.store, ref.Topic, func(s trouble.Suspect) bool { return s.Handle() == h })
+	a.logAction(ctx, ActionSkip, slog.String("topic", topic), slog.String("key", h.Key), slog.String("id", h.ID))
+	return trouble.Forget(ctx, a.store, topic, func(s trouble.Suspect) bool { return s.Handle() == h })
 }
 
 // SkipDelivery tells a subscription's consumers to quarantine a message in place of its next retry or
@@ -92,7 +120,8 @@ func (a *Admin) find(ctx context.Context, ref outbox.Ref) (outbox.Handle, error)
 	if len(handles) == 0 {
 		return outbox.Handle{}, cmp.Or(err, fmt.Errorf("topic %q has no such pending message: %w", ref.Topic, outbox.ErrNotFound))
 	}
-	return handles[0], nil
+	// Of several with one id, it is the first that holds up the key.
+	return slices.MinFunc(handles, func(a, b outbox.Handle) int { return cmp.Compare(a.Position, b.Position) }), nil
 }
 
 // head reads a page of the messages that are due. On its way it shelves the scheduled ones, which a
@@ -130,6 +159,25 @@ func (a *Admin) Backlog(ctx context.Context, topic string) (outbox.Backlog, erro
 		return outbox.Backlog{}, fmt.Errorf("count pending messages: %w", err)
 	}
 	return backlogs[0], nil
+}
+
+// CheckBacklog fails with [ErrChanged] if more messages now lie within a backlog than were counted.
+// That happens when a transaction that was open during the count commits, since its messages took
+// their positions earlier. Call it between asking an operator and [Admin.Purge].
+//
+// Messages that a sweeper has sent meanwhile can hide as many newcomers, so hold the topic first.
+func (a *Admin) CheckBacklog(ctx context.Context, counted outbox.Backlog) error {
+	if counted.Count == 0 {
+		return nil
+	}
+	now, err := a.store.Count(ctx, outbox.CountQuery{Topics: []string{counted.Topic}, Limit: counted.Count + 1})
+	if err != nil {
+		return fmt.Errorf("count pending messages: %w", err)
+	}
+	if now[0].Count > counted.Count && now[0].Highest <= counted.Highest {
+		return fmt.Errorf("more messages were committed into the backlog of %q: %w", counted.Topic, ErrChanged)
+	}
+	return nil
 }
 
 // PurgeOptions changes how [Admin.Purge] works.

@@ -1,20 +1,16 @@
 package admin
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"mime"
 	"net/http"
 
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-// get makes a route of a function that reads.
-func get[Reply any](read func(*http.Request) (Reply, error)) http.Handler {
+// respond makes a route of a function that returns a reply for JSON.
+func respond[Reply any](read func(*http.Request) (Reply, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if reply, err := read(r); err != nil {
 			writeError(w, err)
@@ -22,38 +18,6 @@ func get[Reply any](read func(*http.Request) (Reply, error)) http.Handler {
 			writeJSON(w, http.StatusOK, reply)
 		}
 	})
-}
-
-// post makes a route of a function that acts on a JSON body.
-func post[Request, Reply any](act func(context.Context, Request) (Reply, error)) http.Handler {
-	return get(func(r *http.Request) (reply Reply, err error) {
-		var request Request
-		if err := decode(r, &request); err != nil {
-			return reply, err
-		}
-		return act(r.Context(), request)
-	})
-}
-
-func decode[T any](r *http.Request, into *T) error {
-	// No form can send this type, and no script of another origin without asking first.
-	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "application/json" {
-		return refusalError{http.StatusUnsupportedMediaType, "the Content-Type must be application/json"}
-	}
-	decoder := json.NewDecoder(r.Body)
-	decoder.DisallowUnknownFields() // a misspelt filter would select more than was meant
-	err := decoder.Decode(into)
-	if err == nil {
-		if _, err = decoder.Token(); errors.Is(err, io.EOF) {
-			return nil
-		} else if err == nil {
-			err = errors.New("there is more after the first value")
-		}
-	}
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return refusalError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d bytes", maxRequestBytes)}
-	}
-	return misuse("read the body: %w", err)
 }
 
 // refusalError has a status code of its own.
@@ -81,6 +45,11 @@ func writeError(w http.ResponseWriter, err error) {
 		code = http.StatusNotFound
 	case errors.Is(err, breaker.ErrHeld):
 		code = http.StatusConflict
+	case errors.Is(err, breaker.ErrChanged), errors.Is(err, ErrChanged):
+		code = http.StatusPreconditionFailed
+	}
+	if code == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	writeJSON(w, code, errorReply{Error: err.Error()})
 }

@@ -30,6 +30,14 @@ type Filter struct {
 	After, Through string
 	// Limit, if set, selects only the first so many.
 	Limit int
+
+	// only, if set, is the messages that were counted: see [Admin.Pin].
+	only *fingerprints
+}
+
+// spares reports whether f leaves out a message for a reason that a store's query can't express.
+func (f Filter) spares(m outbox.Shelved) bool {
+	return !f.Until.IsZero() && m.ShelvedAt.After(f.Until) || f.only != nil && !f.only.has(m.Slot)
 }
 
 func (f Filter) narrows() bool {
@@ -66,28 +74,6 @@ func (a *Admin) List(ctx context.Context, f Filter) iter.Seq2[outbox.Shelved, er
 			}
 		}
 	}
-}
-
-// Pin returns how many messages match, and the filter narrowed to them. An action with that filter
-// leaves alone whatever is shelved or quarantined later, for instance while an operator is being asked.
-func (a *Admin) Pin(ctx context.Context, f Filter) (pinned Filter, n int, err error) {
-	pinned = f
-	// If nothing matches, this must match nothing later either.
-	pinned.Through, pinned.Until = " ", time.Time{}
-	for page, err := range a.pages(ctx, f, pageSize) {
-		if err != nil {
-			return Filter{}, 0, err
-		}
-		n += len(page)
-		pinned.Through, pinned.Limit = page[len(page)-1].ShelfID, n
-		// A dead letter that is quarantined keeps its shelf id, but gets a new time.
-		for _, m := range page {
-			if m.ShelvedAt.After(pinned.Until) {
-				pinned.Until = m.ShelvedAt
-			}
-		}
-	}
-	return pinned, n, nil
 }
 
 // Show returns a whole message, or an error that wraps [outbox.ErrNotFound].
@@ -223,7 +209,7 @@ func (a *Admin) pages(ctx context.Context, f Filter, size int) iter.Seq2[[]outbo
 			if !last {
 				q.After = page[len(page)-1].ShelfID
 			}
-			page = slices.DeleteFunc(page, func(m outbox.Shelved) bool { return !f.Until.IsZero() && m.ShelvedAt.After(f.Until) })
+			page = slices.DeleteFunc(page, f.spares)
 			if left -= len(page); len(page) > 0 && !yield(page, nil) || last {
 				return
 			}

@@ -3,6 +3,7 @@
 package command
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -22,9 +23,16 @@ const anyPort = "--listen=127.0.0.1:0"
 // reply's code and body as one text.
 func (p *process) call(request, token string) string {
 	p.t.Helper()
+	return p.callAs("", request, token)
+}
+
+// callAs names a host other than the address that it dials, unless that is empty.
+func (p *process) callAs(host, request, token string) string {
+	p.t.Helper()
 	parts := append(strings.SplitN(request, " ", 3), "")
 	r, err := http.NewRequest(parts[0], "http://"+p.scrapeTarget()+parts[1], strings.NewReader(parts[2]))
 	check(p.t, err)
+	r.Host = cmp.Or(host, r.Host)
 	r.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + token}}
 	reply, err := http.DefaultClient.Do(r)
 	check(p.t, err)
@@ -90,6 +98,27 @@ func TestAHoldReachesEveryProcess(t *testing.T) {
 	if logs := relay.stderr.String() + consumer.stderr.String(); strings.Contains(logs, token) {
 		t.Errorf("the token is in the logs:\n%s", logs)
 	}
+}
+
+func TestAForeignHostIsRefusedOverLoopback(t *testing.T) {
+	t.Parallel()
+	s, r := newSQLite(t), newReceiver(t)
+	s.run("migrate").says()
+	onLoopback, onEveryAddress, demo := s.relay(r.url, anyPort), s.relay(r.url, "--listen", ":0"), newSQLite(t).run("demo", anyPort)
+	for _, p := range []*process{onLoopback, onEveryAddress, demo} {
+		p.awaitReply("GET /healthz", "200")
+		for _, request := range []string{"GET /api/status", "GET /metrics"} {
+			wantTexts(t, p.callAs("other.example", request, ""), []string{"403 ", "--allow-hosts"})
+			wantTexts(t, p.call(request, ""), []string{"200 "})
+		}
+		wantTexts(t, p.callAs("other.example", "GET /healthz", ""), []string{`200 {"status":`})
+	}
+
+	proxied := s.relay(r.url, anyPort, "--allow-hosts", "a.example,b.example", "--allow-hosts", "c.example")
+	for host, code := range map[string]string{"a.example": "200 ", "b.example:443": "200 ", "c.example": "200 ", "other.example": "403 "} {
+		wantTexts(t, proxied.callAs(host, "GET /api/status", ""), []string{code})
+	}
+	s.relay(r.url, anyPort, "--allow-hosts", "https://a.example").fails(2, "--allow-hosts", "no scheme")
 }
 
 func TestUsersTextStaysTextInLogsAndTables(t *testing.T) {

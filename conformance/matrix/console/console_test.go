@@ -32,12 +32,12 @@ func TestAnOperatorSeesATripHoldsResetsAndReplays(t *testing.T) {
 	s.fail("orders", "", outbox.Faulted, "HTTP 503")
 	s.add(slices.Repeat([]outbox.Message{{Topic: "orders"}}, 7)...)
 	b.await("#headline", "“orders” is failing")
-	b.await(worst, "open", "orders", "HTTP 503", "Failing for", "next trial in")
+	b.await(worst, "open", "orders", "Failing for", "next trial in")
 	b.await(worst+" [data-part=pending]", "7")
 	countdown := regexp.MustCompile(`next trial in .*?s`)
 	first := countdown.FindString(b.text(worst))
 	suite.Eventually(t, "the countdown moves", func() bool { return countdown.FindString(b.text(worst)) != first })
-	b.await("#transitions > li", "open", "orders", "HTTP 503")
+	b.await("#transitions > li", "open", "orders")
 	b.awaitCount(worst+` .failed[d^="M"]`, 1)
 
 	// All of this is by keyboard.
@@ -47,6 +47,8 @@ func TestAnOperatorSeesATripHoldsResetsAndReplays(t *testing.T) {
 	b.press(kb.Enter)
 	b.answer("Sign in", "a guess")
 	b.answer("That token is wrong", token)
+	b.await(worst, "HTTP 503")
+	b.await("#transitions > li", "HTTP 503")
 	b.answer("Hold topic “orders”?", "moving house")
 	b.await(worst, "held", "moving house")
 	b.await("#transitions > li", "held", "By token holder at 127.0.0.1: moving house")
@@ -56,6 +58,7 @@ func TestAnOperatorSeesATripHoldsResetsAndReplays(t *testing.T) {
 	s.add(outbox.Message{Topic: "orders", Key: "bad", ID: "order-9", Headers: map[string]string{"tenant": "acme"}, Body: []byte("one teapot")})
 	b.tabTo(`[aria-label="Reset orders"]`)
 	b.press(kb.Enter)
+	b.await("#question", "It is held (moving house).")
 	b.answer("Reset topic “orders”?", "")
 	s.awaitDelivered("orders", 8)
 	b.await("#headline", "Everything is flowing")
@@ -85,13 +88,8 @@ func (s *site) awaitDead(topic string, n int) {
 
 func TestBulkActionsAskFirstAndTouchOnlyWhatWasAskedAbout(t *testing.T) {
 	s := newSite(t, admin.HandlerConfig{Token: "t"})
-	bury := func(topic string, n int) {
-		for i := range n {
-			s.shelve(outbox.Message{Topic: topic, ID: fmt.Sprint(topic, i)}, outbox.Label{State: outbox.Dead, Reason: outbox.ReasonRefused})
-		}
-	}
-	bury("a", 1200)
-	bury("b", 60)
+	s.bury("a", 1200)
+	s.bury("b", 60)
 	b := openBrowser(t, s.url+"/#token=t")
 	b.await("#sign", "Sign out")
 	if address := evaluate[string](b, "location.href"); strings.Contains(address, "token") {
@@ -117,7 +115,7 @@ func TestBulkActionsAskFirstAndTouchOnlyWhatWasAskedAbout(t *testing.T) {
 	b.await("#letters > li .link", "a0")
 	b.click("#drop")
 	b.await("#question", "Drop 1,200 messages?", "All that match topic “a”")
-	bury("a", 1)
+	s.bury("a", 1)
 	b.click("#confirm")
 	b.await("#toast", "Dropped 1,200 messages.")
 	if a, other := s.topic("a"), s.topic("b"); a.Dead != 1 || other.Dead != 50 || other.Pending != 10 {
@@ -162,7 +160,7 @@ func TestATopicThatLosesEveryMessageIsNotFlowing(t *testing.T) {
 	b := openBrowser(t, s.url)
 	s.add(outbox.Message{Topic: "orders"})
 	b.await("#headline", "“orders” is getting nothing through")
-	b.await(worst, "erring", "too large")
+	b.await(worst, "erring", "Last failed")
 }
 
 func TestUsersTextStaysText(t *testing.T) {
@@ -233,25 +231,18 @@ func TestOnlyWhatIsAllowedIsOffered(t *testing.T) {
 		}
 		return "on-call", nil
 	}
-	for name, test := range map[string]struct {
-		cfg     admin.HandlerConfig
-		buttons int
-	}{"no token": {}, "an authoriser": {admin.HandlerConfig{Authorize: mayHold}, 1}} {
-		t.Run(name, func(t *testing.T) {
-			s := newSite(t, test.cfg)
-			s.shelve(outbox.Message{Topic: "orders", ID: "order-1", Body: []byte("secret")}, outbox.Label{State: outbox.Dead})
-			b := openBrowser(t, s.url)
-			b.awaitCount("body[data-offers]", 1)
-			b.click(worst + " [data-part=toggle]")
-			b.awaitCount("[data-action]", test.buttons)
-			b.awaitCount("#read-only", 1-test.buttons)
-			b.click("#to-dead")
-			b.click("#letters .link")
-			b.await("#message", "order-1", "You may not see the body")
-			if strings.Contains(b.text("body"), "secret") || b.count("[data-action]") > 0 {
-				t.Errorf("the page shows %s", b.text("body"))
-			}
-		})
+	s := newSite(t, admin.HandlerConfig{Authorize: mayHold})
+	s.shelve(outbox.Message{Topic: "orders", ID: "order-1", Body: []byte("secret")}, outbox.Label{State: outbox.Dead})
+	b := openBrowser(t, s.url)
+	b.awaitCount("body[data-offers]", 1)
+	b.click(worst + " [data-part=toggle]")
+	b.awaitCount("[data-action]", 1)
+	b.awaitCount("#read-only, #locked", 0)
+	b.click("#to-dead")
+	b.click("#letters .link")
+	b.await("#message", "order-1", "You may not see the body")
+	if strings.Contains(b.text("body"), "secret") || b.count("[data-action]") > 0 {
+		t.Errorf("the page shows %s", b.text("body"))
 	}
 }
 

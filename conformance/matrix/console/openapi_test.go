@@ -50,7 +50,9 @@ func (s *site) newRequest(line, body, bearer string) *http.Request {
 	r, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
 	suite.Check(s.t, err)
 	r.Header.Set("Content-Type", "application/json")
-	r.Header.Set("Authorization", "Bearer "+bearer)
+	if bearer != "" {
+		r.Header.Set("Authorization", "Bearer "+bearer)
+	}
 	return r
 }
 
@@ -63,7 +65,7 @@ func (s *site) request(line, body, bearer string) (int, http.Header, []byte) {
 	return response.StatusCode, response.Header, reply
 }
 
-// call makes a request without the token, and again with it if the description says that it needs one.
+// call makes a request without the token, which must pass unless the description says that it needs one, and then with it.
 func (c *contract) call(line, body string, want int) string {
 	c.t.Helper()
 	r := c.newRequest(line, body, token)
@@ -95,10 +97,10 @@ func (c *contract) call(line, body string, want int) string {
 		return reply
 	}
 
-	bearer := "wrong"
-	if s := route.Operation.Security; s != nil && len(*s) == 1 {
-		try(bearer, http.StatusUnauthorized)
-		bearer = token
+	if s := route.Operation.Security; s != nil && len(*s) == 1 || r.URL.Query().Has("id") {
+		try("", http.StatusUnauthorized)
+	} else {
+		try("", want)
 	}
 	if id := route.Operation.OperationID; want == http.StatusOK {
 		var fields map[string]json.RawMessage
@@ -107,7 +109,7 @@ func (c *contract) call(line, body string, want int) string {
 			c.used[id+" "+name] = true
 		}
 	}
-	return string(try(bearer, want))
+	return string(try(token, want))
 }
 
 // describes refuses fields that the schema lacks. The validator must allow those, so that replies can grow.
@@ -185,6 +187,8 @@ func TestTheHandlersKeepToTheirDescription(t *testing.T) {
 		}
 	}
 
+	blockedSince := c.topic("shipping").BlockedKeys[0].Since.Format(time.RFC3339Nano)
+	const ifClosed = `"if_breaker":"closed","if_since":"0001-01-01T00:00:00Z"`
 	const filters = `"topic":"t","subscription":"billing","reason":"permanent","since":"2020-01-01T00:00:00Z","until":"9999-01-01T00:00:00Z","states":["quarantined"],"after":"0","through":"z","limit":5`
 	for _, step := range []struct {
 		line, body string
@@ -193,19 +197,21 @@ func TestTheHandlersKeepToTheirDescription(t *testing.T) {
 	}{
 		{"GET /metrics", "", 200, "up 1"},
 		{"GET /api/openapi.yaml", "", 200, "openapi:"},
-		{"GET /api/session", "", 200, `{"allowed":["read"],"takes_token":true}`},
-		{"POST /api/trip", `{"kind":"dependency","name":"sms","reason":"a drill"}`, 200, `"last_error":"a drill"`},
-		{"POST /api/hold", `{"kind":"subscription","name":"billing","reason":"a deploy"}`, 200, `"breaker":"held"`},
+		{"GET /api/session", "", 200, `"drop"],"takes_token":true,"anonymous":false}`},
+		{"POST /api/trip", `{"kind":"dependency","name":"sms","reason":"a drill",` + ifClosed + `}`, 200, `"last_error":"a drill"`},
+		{"POST /api/reset", `{"kind":"dependency","name":"sms",` + ifClosed + `}`, 412, "has changed"},
+		{"POST /api/reset", `{"name":"idle",` + ifClosed + `}`, 200, `"was":"closed"`},
+		{"POST /api/hold", `{"kind":"subscription","name":"billing","reason":"a deploy",` + ifClosed + `}`, 200, `"breaker":"held"`},
 		{"POST /api/trip", `{"kind":"subscription","name":"billing"}`, 409, "reset it first"},
 		{"GET /healthz", "", 200, `"paused_subscriptions":["billing"]`},
 		{"GET /api/transitions", "", 200, `"by":"token holder at 127.0.0.1"`},
 		{"POST /api/reset", `{"kind":"subscription","name":"billing"}`, 200, `{"breaker":"closed","was":"held"}`},
 		{"POST /api/reset", `{"kind":"queue","name":"billing"}`, 400, "must be topic"},
-		{"POST /api/skip", `{"topic":"shipping","key":"bad"}`, 200, `{"id":"parcel"}`},
+		{"POST /api/skip", `{"topic":"shipping","key":"bad","id":"parcel","if_since":"` + blockedSince + `"}`, 200, `{"id":"parcel"}`},
 		{"POST /api/skip", `{"topic":"shipping","key":"bad"}`, 404, "no such pending message"},
 		{"POST /api/skip", `{"subscription":"billing","id":"7"}`, 200, `{"id":"7"}`},
 		{"POST /api/purge", `{"topic":"payments","dry_run":true}`, 200, `"count":6`},
-		{"POST /api/purge", `{"topic":"payments","through":"1000","limit":4}`, 200, `{"count":4,"through":"1000","more":true}`},
+		{"POST /api/purge", `{"topic":"payments","through":"1000","if_count":6,"limit":4}`, 200, `{"count":4,"through":"1000","more":true}`},
 		{"POST /api/purge", `{"topic":"payments"}`, 200, `"count":2`},
 		{"GET /api/dead?topic=t&subscription=billing&reason=permanent&state=quarantined&since=2020-01-01T00:00:00Z&limit=1", "", 200, `"next":"` + text},
 		{"GET /api/dead?id=2&after=" + text, "", 200, binary},
@@ -214,6 +220,10 @@ func TestTheHandlersKeepToTheirDescription(t *testing.T) {
 		{"GET /api/dead/nothing", "", 404, "not found"},
 		{"POST /api/dead/replay", `{"all":true,"dry_run":true,` + filters + `}`, 200, `{"count":2,"last":"` + binary},
 		{"POST /api/dead/drop", `{"all":true,"dry_run":true,` + filters + `}`, 200, `{"count":2,"last":"` + binary},
+		{"POST /api/dead/replay", `{"all":true,"dry_run":true,"batches":true}`, 200, `"batches":[{"through":`},
+		{"POST /api/dead/drop", `{"all":true,"dry_run":true,"batches":true}`, 200, `"batches":[{"through":`},
+		{"POST /api/dead/replay", `{"all":true,"only":"AAAAAAAAAAA="}`, 200, `"count":0`},
+		{"POST /api/dead/drop", `{"all":true,"only":"AAAAAAAAAAA="}`, 200, `"count":0`},
 		{"POST /api/dead/replay", `{"id":"1","shelf_ids":["` + text + `"]}`, 200, `"count":1`},
 		{"POST /api/dead/drop", `{"id":"2","shelf_ids":["` + binary + `"]}`, 200, `"count":1`},
 	} {

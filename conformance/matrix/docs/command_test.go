@@ -145,7 +145,7 @@ func (c command) followConsole(t *testing.T, p *page) {
 	s.env = append(s.env, "OUTFUSE_ADMIN_TOKEN="+rand.Text(), "TMPDIR="+s.dir)
 	s.awaitListener(s.start(p.take(t, "sh")), "localhost:8080")
 	s.run(p.take(t, "sh"))
-	if status := s.run("curl localhost:8080/api/status"); !strings.Contains(status, "a drill") {
+	if status := s.run(`curl localhost:8080/api/status -H "Authorization: Bearer $OUTFUSE_ADMIN_TOKEN"`); !strings.Contains(status, "a drill") {
 		t.Errorf("the hold is missing from %s", status)
 	}
 

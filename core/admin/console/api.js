@@ -8,9 +8,9 @@ export const hasToken = () => currentToken() !== null;
 export const setToken = (token) => sessionStorage.setItem(tokenKey, token);
 export const forgetToken = () => sessionStorage.removeItem(tokenKey);
 
-async function request(path, options, patience) {
+async function request(path, options, patience, token = currentToken()) {
   const headers = { ...options.headers };
-  if (hasToken()) headers.Authorization = `Bearer ${currentToken()}`;
+  if (token !== null) headers.Authorization = `Bearer ${token}`;
   let response;
   try {
     // A page's own address may have a password in it, which fetch refuses.
@@ -20,11 +20,12 @@ async function request(path, options, patience) {
     throw new Error("the server doesn't answer");
   }
   const reply = await response.json().catch(() => ({ error: `the server answers HTTP ${response.status}` }));
-  if (reply.error) throw Object.assign(new Error(reply.error), { refused: response.status >= 400 && response.status < 500 });
+  const { status } = response;
+  if (reply.error) throw Object.assign(new Error(reply.error), { refused: status >= 400 && status < 500, changed: status === 412 });
   return reply;
 }
 
-export const get = (path) => request(path, {}, 15_000);
+export const get = (path, token) => request(path, {}, 15_000, token);
 
 export const post = (path, body) =>
   request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }, 60_000);

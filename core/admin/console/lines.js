@@ -11,7 +11,7 @@ const conditions = [
   { label: "held", tone: "held", applies: (line) => line.breaker === "held" },
   { label: "erring", tone: "warn", applies: onlyFails },
   { label: "behind", tone: "warn", applies: (line) => line.oldest_seconds >= staleSeconds },
-  { label: "closed", tone: "good", applies: (line) => line.traffic?.last_error },
+  { label: "closed", tone: "good", applies: (line) => line.traffic?.failed_at },
   { label: "closed", tone: "good", applies: (line) => line.letters > 0 },
   { label: "closed", tone: "good", applies: () => true },
 ];

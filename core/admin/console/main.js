@@ -4,13 +4,15 @@ import { byId, setText } from "./dom.js";
 import { moment, now } from "./format.js";
 import { letters } from "./letters.js";
 import { overview } from "./overview.js";
-import { loadSession, offer } from "./session.js";
+import { loadSession, offerFromAddress } from "./session.js";
 
 const pages = { overview, dead: letters };
 let page = overview;
 let lastHeard;
 let wake = () => {};
 let urgent = true;
+// The first refresh waits for this, or else a link with a token would show the page without it first.
+let signingIn;
 
 function hurry() {
   urgent = true;
@@ -21,7 +23,7 @@ function route() {
   const [, token] = location.hash.match(/^#token=(.+)/) ?? [];
   if (token) {
     history.replaceState(null, "", "#overview");
-    offer(token).catch(() => {}); // the next refresh says that the server is away
+    signingIn = offerFromAddress(token).catch(() => {}); // the next refresh says that the server is away
   }
   const [asked, query] = location.hash.slice(1).split(/\?(.*)/);
   const name = Object.hasOwn(pages, asked) ? asked : "overview";
@@ -47,6 +49,7 @@ function showConnection(error) {
 }
 
 async function poll() {
+  await signingIn;
   for (;;) {
     const [began, thorough] = [performance.now(), urgent];
     urgent = false;

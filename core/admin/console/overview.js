@@ -124,11 +124,12 @@ function makeTransition() {
   };
 }
 
+// Without the token there is neither a cause nor an operator.
 function causeOf({ from, to, cause, by }) {
   if (by) return to === "closed" ? `Reset by ${by}` : `By ${by}: ${cause}`;
   if (to === "half-open") return "A trial began";
   if (to === "closed") return from === "half-open" ? "The trial passed" : "Reset";
-  return from === "half-open" ? `The trial failed: ${cause}` : cause;
+  return from === "half-open" && cause ? `The trial failed: ${cause}` : (cause ?? "");
 }
 
 byId("search").oninput = () => ((rowLimit = rowsAtOnce), overview.draw());

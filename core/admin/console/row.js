@@ -11,7 +11,7 @@ export function makeRow() {
   const p = fromTemplate("line");
   let line;
   const showFields = fieldList(p.fields);
-  const showBlocked = keyedList(p.blocked, (blocked) => `${blocked.key}/${blocked.id}`, () => makeBlocked(() => line.name));
+  const showBlocked = keyedList(p.blocked, (blocked) => `${blocked.key}/${blocked.id ?? blocked.place}`, () => makeBlocked(() => line.name));
 
   p.main.onclick = () => order(p.main.dataset.action, line);
   p.trip.onclick = () => order("trip", line);
@@ -46,13 +46,13 @@ export function makeRow() {
     setLabel(p.toggle, `Details of ${line.name}`);
 
     const error = line.last_error ?? line.traffic?.last_error;
-    p.why.hidden = !error;
-    setText(p.when, error ? when(line) : "");
+    p.why.hidden = closed && !line.blocked_keys && !line.traffic?.failed_at;
+    setText(p.when, p.why.hidden ? "" : when(line));
     setText(p.error, error ?? "");
 
     if (p.more.hidden) return;
     showFields(fieldsOf(line, error));
-    showBlocked(line.blocked_keys?.slice(0, blockedShown) ?? []);
+    showBlocked(line.blocked_keys?.slice(0, blockedShown).map((blocked, place) => ({ ...blocked, place })) ?? []);
     p.trip.hidden = !closed;
     p.hold.hidden = closed || line.breaker === "held";
     p.skip.hidden = line.kind !== "subscription";
@@ -114,10 +114,11 @@ function makeBlocked(topic) {
     root: p.root,
     update(blocked) {
       const retry = blocked.next_retry ? `, next ${countdown(blocked.next_retry)}` : "";
-      setText(p.key, blocked.key ? `Key “${blocked.key}”` : `Message “${blocked.id}”`);
+      setText(p.key, blocked.key ? `Key “${blocked.key}”` : blocked.id ? `Message “${blocked.id}”` : "A key:");
       setText(p.when, `${some(blocked.failures, "failure")} in ${span(secondsSince(blocked.since))}${retry}`);
-      setText(p.error, blocked.last_error);
-      setLabel(p.skip, `Skip ${blocked.id}`);
+      setText(p.error, blocked.last_error ?? "");
+      p.skip.hidden = !blocked.id; // as it is without the token
+      setLabel(p.skip, `Skip ${blocked.id ?? ""}`);
       p.skip.onclick = () => skipBlocked(topic(), blocked);
     },
   };

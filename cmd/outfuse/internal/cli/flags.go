@@ -96,6 +96,19 @@ func checkName(text string) error {
 	return nil
 }
 
+// hosts refuses what would never match a request's Host.
+func hosts(target *[]string) pflag.Value {
+	return &checked[[]string]{target, listKind, "", func(text string) (list []string, _ error) {
+		for host := range strings.SplitSeq(text, ",") {
+			if host = strings.TrimSpace(host); host == "" || strings.ContainsAny(host, ":/*@ ") {
+				return nil, errors.New("must be host names with commas, with no scheme, port or wildcard")
+			}
+			list = append(list, host)
+		}
+		return list, nil
+	}}
+}
+
 func since(target *time.Time) pflag.Value {
 	return &checked[time.Time]{target, "WHEN", "", func(text string) (time.Time, error) {
 		if ago, err := time.ParseDuration(text); err == nil && ago > 0 {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 // operations is what a long-running command offers its operators: telemetry, and with --listen the console.
 type operations struct {
 	addr, token string
+	allowHosts  []string
 
 	log       *slog.Logger
 	telemetry *telemetry.Telemetry
@@ -30,15 +32,20 @@ type operations struct {
 
 func (o *operations) define(flags *pflag.FlagSet) {
 	flags.StringVar(&o.addr, "listen", "", "serve the console, /healthz, /metrics and /api/ on this `ADDR`, such as localhost:8080")
-	flags.StringVar(&o.token, "admin-token", "", "allow actions there with this `TOKEN`, better given as OUTFUSE_ADMIN_TOKEN")
+	flags.StringVar(&o.token, "admin-token", "", "show keys, ids and errors there, and allow actions, with this `TOKEN`, better given as OUTFUSE_ADMIN_TOKEN")
+	flags.Var(hosts(&o.allowHosts), "allow-hosts", "names by which a proxy or scraper on this machine calls --listen, beside localhost")
 	settings.Expand(flags, "admin-token")
 }
 
 // open takes the port before anything is sent, so that a clash ends the command at once.
 func (o *operations) open(ctx context.Context, a *app) (err error) {
 	o.log, o.token = a.log, strings.TrimSpace(o.token) // no header could carry a file's last newline
-	if _, _, err := net.SplitHostPort(o.addr); err != nil && o.addr != "" {
+	host, _, err := net.SplitHostPort(o.addr)
+	if err != nil && o.addr != "" {
 		return usageError{fmt.Errorf("--listen must be HOST:PORT or :PORT: %w", err)}
+	}
+	if _, err := netip.ParseAddr(host); err != nil && host != "" { // a name that the operator chose
+		o.allowHosts = append(o.allowHosts, host)
 	}
 	if o.telemetry, err = telemetry.Start(ctx, telemetry.Config{Metrics: o.addr != "", Getenv: a.Getenv, Logger: a.log}); err != nil {
 		return usageError{err}
@@ -81,7 +88,7 @@ func (o *operations) during(store outbox.Store, cfg admin.Config, run func() err
 	if o.listener == nil {
 		return run()
 	}
-	handler, err := operator.Handler(admin.HandlerConfig{Token: o.token, Metrics: metrics})
+	handler, err := operator.Handler(admin.HandlerConfig{Token: o.token, AllowHosts: o.allowHosts, Metrics: metrics})
 	if err != nil {
 		return err
 	}

@@ -46,7 +46,7 @@ dist:
 	@scripts/dist.sh $(PLATFORMS)
 
 api:
-	@go run -race ./conformance/matrix/release/api $(if $(filter 1,$(FORCE)),-force)
+	@go run -race ./conformance/matrix/release/api
 
 bench: BENCH = .
 bench: servers

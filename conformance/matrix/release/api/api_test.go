@@ -5,10 +5,13 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/release"
@@ -17,7 +20,7 @@ import (
 func TestTheSnapshotIsThatOfTheCode(t *testing.T) {
 	root, err := filepath.Abs("../../../..")
 	suite.Check(t, err)
-	now, err := describe(t.Context(), root)
+	now, err := inspect(t.Context(), root)
 	suite.Check(t, err)
 	suite.Check(t, verify(filepath.Join(root, "api"), now))
 }
@@ -119,19 +122,119 @@ func TestEachChangeToARouteIsJudged(t *testing.T) {
 	})
 }
 
+// allShown is a checkout whose manual shows all of its code.
+func allShown(code snapshot) checkout { return checkout{code: code, documented: code} }
+
 func TestARemovedPackageIsIncompatible(t *testing.T) {
 	dir := t.TempDir()
-	suite.Check(t, update(dir, snapshot{"a.txt": {"package a"}, "b/c.txt": {"package c"}}, false))
-	wantVerdict(t, dir, snapshot{"a.txt": {"package a"}}, broken)
+	suite.Check(t, update(dir, allShown(snapshot{"a.txt": {"package a"}, "b/c.txt": {"package c"}})))
+	wantVerdict(t, dir, allShown(snapshot{"a.txt": {"package a"}}), broken)
+}
+
+const shopSource = `package p
+func New(Config) *Client { return nil }
+func Open() {}
+func InExample() {}
+func ForContributors() {}
+func Unshown() {}
+type Config struct { Size int; Spare int }
+type Client struct{}
+func (*Client) Run() {}
+func (*Client) Poke() {}
+type Store interface { Get() }
+type Unreached struct { Size bool }
+`
+
+func shopManual() fstest.MapFS {
+	return fstest.MapFS{
+		"README.md":            {Data: []byte("Unshown is only a word here.\n```go\np.New(cfg).Run()\n```\n")},
+		"docs/settings.md":     {Data: []byte("Call `Open()`, set `Size`, and implement `p.Store`.")},
+		"docs/other.md":        {Data: []byte("Another package has an `Unshown`.")},
+		"docs/architecture.md": {Data: []byte("`p.ForContributors`")},
+		"examples/a/main.go":   {Data: []byte(`import ours "` + release.Prefix + `p"; func main() { ours.InExample() }`)},
+	}
+}
+
+func shop(t *testing.T, source string, files fstest.MapFS) checkout {
+	now, err := withDocs(snapshot{"p.txt": describeSource(t, source)}, files)
+	suite.Check(t, err)
+	return now
+}
+
+func TestOnlyWhatTheManualShowsIsPromised(t *testing.T) {
+	for _, c := range []change{
+		{"func New", "func Make", broken},
+		{"func Open", "func Dial", broken},
+		{"func InExample", "func Other", broken},
+		{"Size int", "Size uint", broken},
+		{"Run()", "Run(int)", broken},
+		{"Get()", "Get(int)", broken},
+		{"Get()", "Get(); Put()", broken},
+
+		{"func Unshown() {}", "", same},
+		{"func ForContributors() {}", "", same},
+		{"; Spare int", "", same},
+		{"Poke()", "Poke(int)", same},
+		{"Size bool", "Size string", same},
+		{"func Open", "func More() {}\nfunc Open", same},
+	} {
+		t.Run(c.from+" to "+c.to, func(t *testing.T) {
+			dir := t.TempDir()
+			suite.Check(t, update(dir, shop(t, shopSource, shopManual())))
+			wantVerdict(t, dir, shop(t, strings.Replace(shopSource, c.from, c.to, 1), shopManual()), c.want)
+		})
+	}
+}
+
+func TestAPromiseOutlastsItsPlaceInTheManual(t *testing.T) {
+	dir := t.TempDir()
+	suite.Check(t, update(dir, shop(t, shopSource, shopManual())))
+	wantVerdict(t, dir, shop(t, shopSource, fstest.MapFS{}), same)
+	wantVerdict(t, dir, shop(t, strings.Replace(shopSource, "func Open() {}", "", 1), fstest.MapFS{}), broken)
+}
+
+func TestABreakNeedsItsNameAndAnUpgradeStepInTheChangelog(t *testing.T) {
+	stays := snapshot{"core/p.txt": {"package p", "type Config struct"}, commandFile: {"outfuse relay"}}
+	const unreleased = "# Changelog\n\n## Unreleased\n\n"
+	for _, c := range []struct {
+		file      string
+		gone      []string
+		changelog string
+		want      verdict
+	}{
+		{"core/p.txt", []string{"func Open()"}, "", broken},
+		{"core/p.txt", []string{"func Open()"}, unreleased + "- `p.Open` is gone.\n- Another thing. Upgrade: none.", broken},
+		{"core/p.txt", []string{"func Open()"}, unreleased + "- `p.OpenAll` and `p` changed. Upgrade: call `Dial`.", broken},
+		{"core/p.txt", []string{"func Open()"}, unreleased + "## v0.1.0\n\n- `p.Open` is gone. Upgrade: call `Dial`.", broken},
+		{"core/p.txt", []string{"func Open()"}, unreleased + "### Upgrading\n\n### Fixed\n\n- `p.Open` is gone.", broken},
+		{"core/p.txt", []string{"func Open()"}, unreleased + "- `p.Open` is gone.\n  **Upgrade:** call `Dial`.", announced},
+		{"core/p.txt", []string{"func Open()"}, unreleased + "### Upgrade steps\n\n| `p.Open` | Call `Dial`. |", announced},
+		{"core/p.txt", []string{"type Config field Size int"}, unreleased + "- `p.Config` changed. Upgrade: look.", broken},
+		{"core/p.txt", []string{"type Config field Size int"}, unreleased + "- Upgrade: remove `p.Config.Size`.", announced},
+		{"core/p.txt", []string{"type Old struct", "type Old field Size int"}, unreleased + "- Upgrade: remove `p.Old`.", announced},
+		{commandFile, []string{"outfuse relay --fast bool"}, unreleased + "- Upgrade: restart `outfuse relay`.", broken},
+		{commandFile, []string{"outfuse relay --fast bool"}, unreleased + "- Upgrade: leave out `relay --fast`.", announced},
+		{commandFile, []string{"outfuse burn", "outfuse burn --all bool"}, unreleased + "- Upgrade: stop using `outfuse burn`.", announced},
+		{routesFile, []string{"GET /api/dead 200.next string"}, unreleased + "- Upgrade: give `GET /api/dead/{id}` the token.", broken},
+		{routesFile, []string{"GET /api/dead 200.next string"}, unreleased + "- Upgrade: give `GET /api/dead` the token.", announced},
+	} {
+		t.Run(c.gone[0]+" "+strings.TrimPrefix(c.changelog, unreleased), func(t *testing.T) {
+			dir, before, now := t.TempDir(), maps.Clone(stays), allShown(stays)
+			before[c.file], now.changelog = slices.Concat(stays[c.file], c.gone), c.changelog
+			suite.Check(t, update(dir, allShown(before)))
+			wantVerdict(t, dir, now, c.want)
+		})
+	}
 }
 
 // A verdict starts the error of verify.
 type verdict string
 
 const (
-	same   verdict = ""
-	added  verdict = "additions"
-	broken verdict = "incompatible"
+	same      verdict = ""
+	added     verdict = "additions"
+	announced verdict = "announced"
+	broken    verdict = "incompatible"
 )
 
 type change struct {
@@ -146,23 +249,23 @@ func judge(t *testing.T, source string, describe func(*testing.T, string) []stri
 				t.Fatal("the source lacks it")
 			}
 			dir := t.TempDir()
-			suite.Check(t, update(dir, snapshot{"p.txt": describe(t, source)}, false))
-			wantVerdict(t, dir, snapshot{"p.txt": describe(t, strings.Replace(source, c.from, c.to, 1))}, c.want)
+			suite.Check(t, update(dir, allShown(snapshot{"p.txt": describe(t, source)})))
+			wantVerdict(t, dir, allShown(snapshot{"p.txt": describe(t, strings.Replace(source, c.from, c.to, 1))}), c.want)
 		})
 	}
 }
 
-// wantVerdict also checks that only force gets an incompatible change into the snapshot.
-func wantVerdict(t *testing.T, dir string, now snapshot, want verdict) {
+// wantVerdict also checks that an update records any change but an incompatible one.
+func wantVerdict(t *testing.T, dir string, now checkout, want verdict) {
 	t.Helper()
 	if err := verify(dir, now); (err == nil) != (want == same) || err != nil && !strings.HasPrefix(err.Error(), string(want)) {
 		t.Fatalf("got %v, want %q", err, want)
 	}
-	if want == broken && (update(dir, now, false) == nil || verify(dir, now) == nil) {
-		t.Fatal("the update needed no force")
+	for _, err := range []error{update(dir, now), verify(dir, now)} {
+		if (err != nil) != (want == broken) {
+			t.Fatalf("an update gave %v", err)
+		}
 	}
-	suite.Check(t, update(dir, now, want == broken))
-	suite.Check(t, verify(dir, now))
 }
 
 func describeSource(t *testing.T, source string) []string {

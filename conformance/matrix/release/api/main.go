@@ -1,5 +1,6 @@
-// Api rewrites the snapshot in api/, which lists what is promised: the Go packages, the command's
-// flags and the HTTP routes. Its test fails when the snapshot and the code differ.
+// Api rewrites the snapshot in api/, which lists what the manual promises: the Go names that it
+// shows, the command's flags and the HTTP routes. Its test fails when the snapshot is out of date.
+// Both refuse to drop a promise that CHANGELOG.md doesn't announce.
 //
 // Each line is one promise, worded so that a compatible change only adds lines.
 package main
@@ -7,8 +8,8 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -16,12 +17,15 @@ import (
 	"github.com/outfuse/outfuse/conformance/matrix/release"
 )
 
+const (
+	commandFile = "cmd/outfuse.txt"
+	routesFile  = "http.txt"
+)
+
 func main() {
-	force := flag.Bool("force", false, "accept incompatible changes")
-	flag.Parse()
-	now, err := describe(context.Background(), ".")
+	now, err := inspect(context.Background(), ".")
 	if err == nil {
-		err = update("api", now, *force)
+		err = update("api", now)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "api:", err)
@@ -29,15 +33,30 @@ func main() {
 	}
 }
 
-// describe takes a snapshot of the checkout at root.
-func describe(ctx context.Context, root string) (snapshot, error) {
-	all := make(snapshot)
+// inspect reads the code, the manual and the changelog at root.
+func inspect(ctx context.Context, root string) (checkout, error) {
+	code := make(snapshot)
 	packages, errPackages := describePackages(ctx, root)
-	maps.Copy(all, packages)
+	maps.Copy(code, packages)
 	var errCommand, errRoutes error
-	all["cmd/outfuse.txt"], errCommand = describeCommand(ctx, root)
-	all["http.txt"], errRoutes = describeRoutes(filepath.Join(root, "core", "admin", "openapi.yaml"))
-	return all, errors.Join(errPackages, errCommand, errRoutes)
+	code[commandFile], errCommand = describeCommand(ctx, root)
+	code[routesFile], errRoutes = describeRoutes(filepath.Join(root, "core", "admin", "openapi.yaml"))
+	if err := errors.Join(errPackages, errCommand, errRoutes); err != nil {
+		return checkout{}, err
+	}
+	return withDocs(code, os.DirFS(root))
+}
+
+func withDocs(code snapshot, files fs.FS) (checkout, error) {
+	m, err := readManual(files)
+	if err != nil {
+		return checkout{}, err
+	}
+	changelog, err := fs.ReadFile(files, "CHANGELOG.md")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return checkout{}, err
+	}
+	return checkout{code: code, documented: m.promised(code), changelog: string(changelog)}, nil
 }
 
 func describeCommand(ctx context.Context, root string) ([]string, error) {

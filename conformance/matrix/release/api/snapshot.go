@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -30,45 +29,78 @@ func lines(text []byte) []string {
 	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
 }
 
-// without returns the lines that other lacks, each after the name of its file.
-func (s snapshot) without(other snapshot) (missing []string) {
+// without returns the lines that other lacks.
+func (s snapshot) without(other snapshot) snapshot {
+	missing := make(snapshot)
 	for path, promises := range s {
 		for _, promise := range promises {
 			if !slices.Contains(other[path], promise) {
-				missing = append(missing, path+": "+promise)
+				missing[path] = append(missing[path], promise)
 			}
 		}
 	}
-	slices.Sort(missing)
 	return missing
 }
 
-// keptBy fails if a promise is gone from now, or has changed.
-func (s snapshot) keptBy(now snapshot) error {
-	if broken := s.without(now); len(broken) > 0 {
-		return fmt.Errorf("incompatible changes, which only `make api FORCE=1` accepts. These no longer hold:\n%s", strings.Join(broken, "\n"))
+// String has each line after the name of its file.
+func (s snapshot) String() string {
+	var all []string
+	for path, promises := range s {
+		for _, promise := range promises {
+			all = append(all, path+": "+promise)
+		}
+	}
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(all))), "\n")
+}
+
+// checkout is what a snapshot is judged against.
+type checkout struct {
+	// code has all that the code offers, and documented the part of it that the manual shows.
+	code, documented snapshot
+	changelog        string
+}
+
+// next returns what the snapshot should become, or an error if a promise is broken unannounced.
+// A promise stays when the manual stops showing it, since programs follow the manual of their day.
+func (c checkout) next(promised snapshot) (snapshot, error) {
+	broken := promised.without(c.code)
+	if silent := unannounced(broken, c.changelog); len(silent) > 0 {
+		return nil, fmt.Errorf("incompatible changes to what the manual has shown. Undo each, or name it between backticks in an entry of "+
+			"CHANGELOG.md, under \"## Unreleased\", that gives its upgrade step:\n%s", strings.Join(silent, "\n"))
+	}
+	next := promised.without(broken)
+	for path, promises := range c.documented.without(next) {
+		next[path] = append(next[path], promises...)
+	}
+	return next, nil
+}
+
+// verify fails on an addition too, which nothing would protect until it is in the snapshot.
+func verify(dir string, now checkout) error {
+	promised, err := read(dir)
+	if err != nil {
+		return err
+	}
+	next, err := now.next(promised)
+	if err != nil {
+		return err
+	}
+	if gone := promised.without(next); len(gone) > 0 {
+		return fmt.Errorf("announced changes, which `make api` records:\n%s", gone)
+	}
+	if added := next.without(promised); len(added) > 0 {
+		return fmt.Errorf("additions, which `make api` records:\n%s", added)
 	}
 	return nil
 }
 
-// verify fails on an addition too, which nothing would protect until it is in the snapshot.
-func verify(dir string, now snapshot) error {
+func update(dir string, now checkout) error {
 	promised, err := read(dir)
 	if err != nil {
 		return err
 	}
-	if added := now.without(promised); len(added) > 0 {
-		err = fmt.Errorf("additions, which `make api` records:\n%s", strings.Join(added, "\n"))
-	}
-	return errors.Join(promised.keptBy(now), err)
-}
-
-func update(dir string, now snapshot, force bool) error {
-	promised, err := read(dir)
+	next, err := now.next(promised)
 	if err != nil {
-		return err
-	}
-	if err := promised.keptBy(now); err != nil && !force {
 		return err
 	}
 	for path := range promised {
@@ -76,7 +108,7 @@ func update(dir string, now snapshot, force bool) error {
 			return err
 		}
 	}
-	for path, promises := range now {
+	for path, promises := range next {
 		path = filepath.Join(dir, path)
 		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 			return err

@@ -86,9 +86,11 @@ func TestAMalformedEncodingIsPassedOn(t *testing.T) {
 	}
 }
 
-func TestAMissingQueueEndsASubscriptionByURL(t *testing.T) {
-	s := newSite(t, "sqs")
-	sub := s.subscribe(sqs.Queue{URL: s.Address("missing")})
+func TestADeletedQueueEndsItsSubscription(t *testing.T) {
+	s, name := newSite(t, "sqs"), "deleted"+outbox.NewID()
+	s.Create(name)
+	sub := s.subscribe(sqs.Queue{URL: s.Address(name)})
+	s.Delete(name)
 	if _, err := sub.Receive(t.Context(), 1); !errors.Is(err, outbox.ErrEnded) {
 		t.Errorf("got %v", err)
 	}

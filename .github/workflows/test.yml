@@ -44,8 +44,7 @@ jobs:
       matrix:
         go: [1.26.x, stable]
         server:
-          # Three tests count the rows read, with a function that came in version 15.
-          - {backend: POSTGRES, package: stores/postgres, image: "postgres:13.23", skip: "IsNotRead|ReadsAlmostNothing|PlansFrom"}
+          - {backend: POSTGRES, package: stores/postgres, image: "postgres:13.23"}
           - {backend: POSTGRES, package: stores/postgres, image: "postgres:16.11"}
           - {backend: MYSQL, package: stores/mysql, image: "mysql:8.0.44"}
           - {backend: MYSQL, package: stores/mysql, image: "mysql:8.4.7"}
@@ -65,8 +64,7 @@ jobs:
           BACKEND: ${{ matrix.server.backend }}
           IMAGE: ${{ matrix.server.image }}
           PACKAGE: ${{ matrix.server.package }}
-          SKIP: ${{ matrix.server.skip }}
-        run: env "OUTFUSE_TEST_${BACKEND}_IMAGE=$IMAGE" scripts/test.sh -skip "$SKIP" "./conformance/matrix/$PACKAGE"
+        run: env "OUTFUSE_TEST_${BACKEND}_IMAGE=$IMAGE" scripts/test.sh "./conformance/matrix/$PACKAGE"
 
   lint:
     name: Lint

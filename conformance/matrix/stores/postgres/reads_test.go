@@ -31,10 +31,31 @@ func newCounted(t *testing.T) counted {
 }
 
 func (c counted) rowsRead() (n int) {
-	suite.Exec(c.t, c.db, "SELECT pg_stat_force_next_flush()")
+	c.flushCounts()
 	suite.Check(c.t, c.db.QueryRowContext(c.t.Context(),
 		"SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables) + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)").Scan(&n))
 	return n
+}
+
+// flushCounts returns once the statistics have all that the connection has read.
+func (c counted) flushCounts() {
+	number := func(query string) (n int) {
+		suite.Check(c.t, c.db.QueryRowContext(c.t.Context(), query).Scan(&n))
+		return n
+	}
+	if number("SELECT count(*) FROM pg_proc WHERE proname = 'pg_stat_force_next_flush'") > 0 {
+		suite.Exec(c.t, c.db, "SELECT pg_stat_force_next_flush()")
+		return
+	}
+	// Before version 15, a backend reports twice a second. So scan an empty table, and wait for that to
+	// show. A report can come in parts, and only the next one proves that all of them have arrived.
+	suite.Exec(c.t, c.db, "CREATE TABLE IF NOT EXISTS beacon ()")
+	const scans = "SELECT pg_stat_get_numscans('beacon'::regclass)"
+	for range 2 {
+		before := number(scans)
+		suite.Exec(c.t, c.db, "SELECT FROM beacon")
+		suite.Eventually(c.t, "the scan is counted", func() bool { return number(scans) > before })
+	}
 }
 
 func (c counted) rowsReadBy(f func()) int {

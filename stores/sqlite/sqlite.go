@@ -72,6 +72,7 @@ func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx c
 // Open opens a database file, which is created on first use, with the settings that an outbox needs:
 // a write-ahead log, so that reading blocks no writer; commits that survive a power cut; and
 // transactions that take the write lock at their start, waiting up to 30 s for it.
+// Only the owner and the group can read a file that it creates.
 func Open(path string) (*sql.DB, error) { return open(path, "rwc", "journal_mode(WAL)") }
 
 // OpenExisting is [Open] for tools that inspect an outbox. It neither creates the file nor changes
@@ -91,6 +92,11 @@ func open(path, mode string, pragmas ...string) (*sql.DB, error) {
 	db, err := sql.Open("sqlite", dsn.String())
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: %w", err)
+	}
+	if mode == "rwc" {
+		registered := db.Driver()
+		_ = db.Close() // it has no connection yet
+		db = sql.OpenDB(creator{registered, path, dsn.String()})
 	}
 	// Each connection has a cache of its own, and a new one must read the schema again.
 	db.SetMaxOpenConns(16)

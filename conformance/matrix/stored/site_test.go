@@ -15,18 +15,21 @@ import (
 // kind is one make of store.
 type kind struct {
 	name, extension string
-	open            func(*testing.T) site
+	// released is the last version of its schema that has been released. Raise it with each release
+	// that has a new one. Until then that version can still change, and has no fixture.
+	released int
+	open     func(*testing.T) site
 }
 
 func kinds() []kind {
 	return []kind{
 		sqliteKind(),
-		{"postgres", ".sql", openPostgres},
-		{"mysql", ".sql", openMySQL},
-		{"mariadb", ".sql", openMariaDB},
-		{"mssql", ".sql", openMSSQL},
-		{"mongodb", ".json", openMongoDB},
-		{"dynamodb", ".json", openDynamoDB},
+		{"postgres", ".sql", 1, openPostgres},
+		{"mysql", ".sql", 1, openMySQL},
+		{"mariadb", ".sql", 1, openMariaDB},
+		{"mssql", ".sql", 1, openMSSQL},
+		{"mongodb", ".json", 1, openMongoDB},
+		{"dynamodb", ".json", 1, openDynamoDB},
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/outfuse/outfuse/stores/sqlite"
 )
 
-func sqliteKind() kind { return kind{"sqlite", ".sqlite3", openSQLite} }
+func sqliteKind() kind { return kind{"sqlite", ".sqlite3", 1, openSQLite} }
 
 func openSQLite(t *testing.T) site {
 	path := filepath.Join(t.TempDir(), "outfuse.db")

@@ -21,7 +21,7 @@ func TestWhatAnEarlierReleaseStoredIsWholeAndDrains(t *testing.T) {
 	for _, k := range kinds() {
 		k.eachFixture(t, func(t *testing.T, dump []byte, want drawn) {
 			s := k.open(t)
-			wantFixtureOfToday(t, k, s)
+			wantReleasedFixtures(t, k, s)
 			s.restore(dump)
 			suite.Check(t, s.schema.Migrate(t.Context()))
 			suite.Check(t, s.Store.Check(t.Context()))
@@ -35,12 +35,17 @@ func TestWhatAnEarlierReleaseStoredIsWholeAndDrains(t *testing.T) {
 	}
 }
 
-func wantFixtureOfToday(t *testing.T, k kind, s site) {
+func wantReleasedFixtures(t *testing.T, k kind, s site) {
 	migrations, err := s.schema.Migrations()
 	suite.Check(t, err)
-	version := "v" + strconv.Itoa(migrations[len(migrations)-1].Version)
-	if _, err := os.Stat(k.fixture(version).path(k.extension)); err != nil {
-		t.Errorf("%v: add it with -run TestFreeze/%s -%s %s", err, k.name, freezeFlag, version)
+	if newest := migrations[len(migrations)-1].Version; newest > k.released+1 {
+		t.Errorf("%s is at version %d, but a release adds one version at most: has %d been released?", k.name, newest, k.released+1)
+	}
+	for n := 1; n <= k.released; n++ {
+		version := "v" + strconv.Itoa(n)
+		if _, err := os.Stat(k.fixture(version).path(k.extension)); err != nil {
+			t.Errorf("%v: add it with -run TestFreeze/%s -%s %s", err, k.name, freezeFlag, version)
+		}
 	}
 }
 

@@ -3,10 +3,12 @@
 package sqlstore
 
 import (
+	"context"
 	"io/fs"
 	"time"
 
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/core/storekit"
 )
 
 // Statement is SQL and its arguments. In the SQL, each ? stands for the next argument, and
@@ -58,11 +60,13 @@ type Dialect struct {
 	// Explain, if set, adds advice to the other errors that it knows, and returns the rest as they are.
 	Explain func(error) error
 
-	// Unfit, unless empty, selects a row if the database is set up so that the store can't work on
-	// it. Its one column says why, and what to do.
-	Unfit string
-	// Migrations has one file for each version, named so that they sort in order. A semicolon at
-	// the end of a line ends a statement. Each file ends by adding its version to {migrations}.
+	// Inspect returns the first hazard that it finds, or nil. The tables may not exist yet.
+	Inspect func(context.Context, Ask) (*Hazard, error)
+	// Refusal is set if a hazard can arise while a sweeper runs, as when someone sets a sequence
+	// back. Topics then inspects too, and Head fails for as long as the hazard lasts.
+	Refusal *storekit.Refusal
+	// Migrations has one file for each version, named so that they sort in order. A semicolon at the end
+	// of a line ends a statement, except between $$ quotes. Each file ends by adding its version to {migrations}.
 	Migrations fs.FS
 	// Prelude creates {migrations}, unless it exists.
 	Prelude string

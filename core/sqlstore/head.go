@@ -10,6 +10,11 @@ import (
 
 // Head implements [outbox.Queue].
 func (s *Store[T]) Head(ctx context.Context, q outbox.HeadQuery) (outbox.Page, error) {
+	if refusal := s.cfg.Dialect.Refusal; refusal != nil {
+		if err := refusal.InspectIfRefusing(ctx, s.inspect); err != nil {
+			return outbox.Page{}, err
+		}
+	}
 	if s.cfg.Dialect.ReadsLazily {
 		page, _, err := s.head(ctx, q, q.MaxBytes)
 		return page, err

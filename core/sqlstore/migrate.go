@@ -31,29 +31,34 @@ func (s *Store[T]) Migrations() ([]outbox.Migration, error) {
 	return migrations, nil
 }
 
-// Migrate creates or upgrades the schema. Any number of processes may call it at once.
-// If the schema is up to date it only reads.
+// Migrate creates or upgrades the schema, and mends each [Hazard] that it can. Any number of
+// processes may call it at once. If there is nothing to do, it only reads.
 func (s *Store[T]) Migrate(ctx context.Context) error {
 	migrations, err := s.Migrations()
 	if err != nil {
 		return err
 	}
-	if err := s.checkFit(ctx); err != nil {
+	hazard, err := s.findHazard(ctx)
+	if err != nil {
 		return err
+	}
+	if hazard != nil && hazard.Mend == nil && !hazard.OnlyThisRole {
+		return hazard.err()
 	}
 	version, err := s.version(ctx)
 	if err != nil && !errors.Is(err, outbox.ErrSchema) {
 		return err
 	}
-	if version >= len(migrations) {
-		return storekit.CheckVersion(version, len(migrations))
+	if version < len(migrations) {
+		if err := s.write(ctx, func() error {
+			return s.cfg.DB.InTx(ctx, func(tx Conn) error { return s.migrate(ctx, tx, migrations) })
+		}); err != nil {
+			return fmt.Errorf("migrate: %w", err)
+		}
+	} else if err := storekit.CheckVersion(version, len(migrations)); err != nil || hazard == nil {
+		return err
 	}
-	if err := s.write(ctx, func() error {
-		return s.cfg.DB.InTx(ctx, func(tx Conn) error { return s.migrate(ctx, tx, migrations) })
-	}); err != nil {
-		return fmt.Errorf("migrate: %w", err)
-	}
-	return nil
+	return s.mendHazards(ctx)
 }
 
 func (s *Store[T]) migrate(ctx context.Context, tx Conn, migrations []outbox.Migration) error {
@@ -73,13 +78,18 @@ func (s *Store[T]) migrate(ctx context.Context, tx Conn, migrations []outbox.Mig
 }
 
 func script(ctx context.Context, tx Conn, sql string) error {
-	for statement := range strings.SplitSeq(sql, ";\n") {
-		if strings.TrimSpace(statement) == "" {
+	var statement string
+	for part := range strings.SplitSeq(sql, ";\n") {
+		if statement += part; strings.Count(statement, "$$")%2 == 1 {
+			statement += ";\n" // inside the body of a function
 			continue
 		}
-		if _, err := tx.Exec(ctx, Statement{SQL: statement}); err != nil {
-			return err
+		if strings.TrimSpace(statement) != "" {
+			if _, err := tx.Exec(ctx, Statement{SQL: statement}); err != nil {
+				return err
+			}
 		}
+		statement = ""
 	}
 	return nil
 }
@@ -90,7 +100,8 @@ func (s *Store[T]) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.checkFit(ctx); err != nil {
+	// Hazards come first, since one can hide the version.
+	if err := s.inspect(ctx); err != nil {
 		return err
 	}
 	version, err := s.version(ctx)
@@ -98,18 +109,6 @@ func (s *Store[T]) Check(ctx context.Context) error {
 		return err
 	}
 	return storekit.CheckVersion(version, len(migrations))
-}
-
-func (s *Store[T]) checkFit(ctx context.Context) error {
-	if s.cfg.Dialect.Unfit == "" {
-		return nil
-	}
-	var reason string
-	reasons, err := collect(ctx, s, NewStatement(s.cfg.Dialect.Unfit), []any{&reason}, func() string { return reason })
-	if err != nil || len(reasons) == 0 {
-		return err
-	}
-	return fmt.Errorf("%w: %s", outbox.ErrSchema, reasons[0])
 }
 
 func (s *Store[T]) version(ctx context.Context) (version int, err error) {

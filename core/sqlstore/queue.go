@@ -10,6 +10,11 @@ import (
 
 // Topics implements [outbox.Queue].
 func (s *Store[T]) Topics(ctx context.Context, _ outbox.TopicsQuery) ([]string, error) {
+	if refusal := s.cfg.Dialect.Refusal; refusal != nil {
+		if err := refusal.Inspect(ctx, s.inspect); err != nil {
+			return nil, err
+		}
+	}
 	var topic string
 	query := func(st Statement) ([]string, error) {
 		return collect(ctx, s, st, []any{&topic}, func() string { return topic })

@@ -1,8 +1,11 @@
 package storekit
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"regexp"
+	"sync/atomic"
 
 	"github.com/outfuse/outfuse/core/outbox"
 )
@@ -28,6 +31,28 @@ func CheckVersion(stored, ours int) error {
 // MissingTable turns a database's word that a table doesn't exist into advice that wraps [outbox.ErrSchema].
 func MissingTable(cause error) error {
 	return fmt.Errorf("%w: the tables are missing, so %s: %w", outbox.ErrSchema, migrateAdvice, cause)
+}
+
+// Refusal keeps a running sweeper from sending once its database has become unsafe. Inspecting
+// before each read would cost too much, so a store inspects once a sweep, and its reads go by the result.
+// The zero value is ready for use.
+type Refusal struct{ refusing atomic.Bool }
+
+// Inspect calls inspect, and remembers whether that refused with [outbox.ErrSchema]. Call it from Topics.
+func (r *Refusal) Inspect(ctx context.Context, inspect func(context.Context) error) error {
+	err := inspect(ctx)
+	if err == nil || errors.Is(err, outbox.ErrSchema) {
+		r.refusing.Store(err != nil)
+	}
+	return err
+}
+
+// InspectIfRefusing costs nothing unless the last inspection refused. Call it from Head.
+func (r *Refusal) InspectIfRefusing(ctx context.Context, inspect func(context.Context) error) error {
+	if !r.refusing.Load() {
+		return nil
+	}
+	return r.Inspect(ctx, inspect)
 }
 
 // CheckName refuses a schema's name or a table prefix that wouldn't be safe between any quotes.

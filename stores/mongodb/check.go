@@ -16,6 +16,17 @@ import (
 
 // Check implements [outbox.Store].
 func (s *Store) Check(ctx context.Context) error {
+	if err := s.checkSchema(ctx); err != nil {
+		return err
+	}
+	// A user who may only add can't look at the positions, and has no need to.
+	if err := s.checkPositions(ctx); !hasCode(err, codeUnauthorized) {
+		return err
+	}
+	return nil
+}
+
+func (s *Store) checkSchema(ctx context.Context) error {
 	if err := s.checkVersion(ctx); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 // The server's error codes and labels.
 const (
 	codeBadValue            = 2
+	codeUnauthorized        = 13
 	codeNamespaceExists     = 48
 	codeWriteConflict       = 112
 	codeTransactionTooLarge = 388

@@ -15,6 +15,9 @@ const firstBatch = 32
 
 // Head implements [outbox.Queue]. A message counts as large as its document.
 func (s *Store) Head(ctx context.Context, q outbox.HeadQuery) (outbox.Page, error) {
+	if err := s.refusal.InspectIfRefusing(ctx, s.checkPositions); err != nil {
+		return outbox.Page{}, err
+	}
 	return storekit.ReadSized(ctx, q, s.head)
 }
 

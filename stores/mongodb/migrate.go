@@ -12,15 +12,23 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-// Migrate creates or upgrades the schema, and restores a missing collection or index. Any number of
-// processes may call it at once. If the schema is up to date it only reads.
+// Migrate creates or upgrades the schema, restores a missing collection or index, and mends positions
+// that are ahead of the server's clock. Any number of processes may call it at once. If there is
+// nothing to do, it only reads.
 func (s *Store) Migrate(ctx context.Context) error {
+	if err := s.migrateSchema(ctx); err != nil {
+		return err
+	}
+	return s.mendPositions(ctx)
+}
+
+func (s *Store) migrateSchema(ctx context.Context) error {
 	version, err := s.storedVersion(ctx)
 	if err != nil {
 		return err
 	}
 	if version >= schemaVersion {
-		if err := s.Check(ctx); version > schemaVersion || !errors.Is(err, outbox.ErrSchema) {
+		if err := s.checkSchema(ctx); version > schemaVersion || !errors.Is(err, outbox.ErrSchema) {
 			return err
 		}
 	}
@@ -29,7 +37,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 			return fmt.Errorf("migrate: %s %s: %w", command[0].Key, command[0].Value, err)
 		}
 	}
-	return s.Check(ctx)
+	return s.checkSchema(ctx)
 }
 
 // apply runs a command of the schema. If an early insert has created the collection, it adds the

@@ -36,8 +36,9 @@ type Store struct {
 	db                                          *mongo.Database
 	messages, shelf, records, inbox, migrations *mongo.Collection
 
-	intake storekit.Intake
-	hints  storekit.Hints
+	intake  storekit.Intake
+	hints   storekit.Hints
+	refusal storekit.Refusal
 	// setUp is set once Add or Once has found the schema.
 	setUp atomic.Bool
 }

@@ -11,11 +11,39 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-// Topics implements [outbox.Queue]. The server hops from one topic to the next along the index.
-func (s *Store) Topics(ctx context.Context, _ outbox.TopicsQuery) ([]string, error) {
-	pipeline := []bson.M{{"$sort": bson.M{"topic": 1}}, {"$group": bson.M{"_id": "$topic"}}}
-	topics, err := collect(ctx, aggregate(s.messages, byPosition, pipeline), func(d bson.Raw) string { return textOf(d.Lookup("_id")) })
-	return slices.DeleteFunc(topics, func(topic string) bool { return topic == "" }), err
+// Topics implements [outbox.Queue].
+func (s *Store) Topics(ctx context.Context, _ outbox.TopicsQuery) (topics []string, err error) {
+	err = s.refusal.Inspect(ctx, func(ctx context.Context) error {
+		tails, err := s.tails(ctx)
+		if err != nil {
+			return err
+		}
+		topics = each(tails, func(t tail) string { return t.topic })
+		return s.checkTails(ctx, tails)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return topics, nil
+}
+
+// tail is a topic's highest position.
+type tail struct {
+	topic    string
+	position bson.Timestamp
+}
+
+// tails has the server hop from one topic to the next along the index.
+func (s *Store) tails(ctx context.Context) ([]tail, error) {
+	pipeline := []bson.M{
+		{"$sort": bson.D{{Key: "topic", Value: -1}, {Key: "lane", Value: -1}, {Key: "position", Value: -1}}},
+		{"$group": bson.M{"_id": "$topic", "position": bson.M{"$first": "$position"}}},
+	}
+	tails, err := collect(ctx, aggregate(s.messages, byPosition, pipeline), func(d bson.Raw) tail {
+		return tail{textOf(d.Lookup("_id")), positionIn(d)}
+	})
+	slices.Reverse(tails)
+	return slices.DeleteFunc(tails, func(t tail) bool { return t.topic == "" }), err
 }
 
 // Lookup implements [outbox.Queue].

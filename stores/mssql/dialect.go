@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/sqlstore"
+	"github.com/outfuse/outfuse/core/storekit"
 )
 
 //go:embed migrations/*.sql
@@ -46,6 +47,8 @@ func dialect(cfg Config) sqlstore.Dialect {
 		Transient: transient, MissingTable: missingTable, Explain: explain,
 
 		Migrations: migrations, Prelude: createSchema + prelude, LockMigrations: lockMigrations,
+
+		Inspect: inspect, Refusal: new(storekit.Refusal),
 
 		Insert: insert, Topics: topics, Head: head, Lookup: lookup, Count: count, Ack: ack,
 		Shelve: shelve, Requeue: requeue, Discard: discard, MaxMoves: maxMoves,

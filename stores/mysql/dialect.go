@@ -10,10 +10,6 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// unfit finds MariaDB's mode in which an empty argument is NULL, so that no topic is ever listed.
-const unfit = `SELECT 'sql_mode has EMPTY_STRING_IS_NULL, so set one without it, in the server or in the DSN'
-FROM DUAL WHERE @@sql_mode LIKE '%EMPTY_STRING_IS_NULL%'`
-
 func dialect(cfg Config) sqlstore.Dialect {
 	names := map[string]string{"prefix": cfg.TablePrefix}
 	for _, table := range []string{"messages", "shelf", "records", "inbox", "migrations"} {
@@ -32,7 +28,7 @@ func dialect(cfg Config) sqlstore.Dialect {
 		Transient:    transient,
 		Explain:      explain,
 
-		Unfit: unfit,
+		Inspect: inspector(cfg),
 		// DDL commits, so migrations take no lock: each statement is safe to repeat.
 		Migrations: migrations,
 		Prelude:    "CREATE TABLE IF NOT EXISTS {migrations} (version INT PRIMARY KEY) ENGINE = InnoDB;\n",

@@ -97,7 +97,8 @@ func (m *marks) look(ctx context.Context) {
 		defer cancel()
 		if err := m.raiseSafe(ctx); code(err) == insufficientPrivilege {
 			m.nextLook = time.Now().Add(time.Hour)
-			m.logger.WarnContext(ctx, "postgres: reads will be slow while an old snapshot is open", "error", err)
+			m.logger.WarnContext(ctx, "postgres: grant this role the rights that sweeping needs: without them reads are slow "+
+				"while an old snapshot is open, and a sequence that has been set back goes unnoticed", "error", err)
 		}
 	}()
 }

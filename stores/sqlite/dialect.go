@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"context"
 	"embed"
 	"errors"
 	"strings"
@@ -15,10 +16,22 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// unfit finds a database in UTF-16, where the hex of an id would never match a handle's.
-const unfit = `SELECT 'the database is in UTF-16, so copy it to one in UTF-8' FROM pragma_encoding WHERE encoding <> 'UTF-8'`
+// unsafeSettings selects a reason for each setting under which messages would go wrong.
+// In UTF-16 the hex of an id never matches a handle's, so each message would be sent for ever.
+const unsafeSettings = `
+SELECT 'the database is in UTF-16, so copy it to one in UTF-8' FROM pragma_encoding WHERE encoding <> 'UTF-8'
+UNION ALL
+SELECT 'journal_mode is OFF, so a message that is rolled back could be sent: open the database with WAL'
+FROM pragma_journal_mode WHERE journal_mode = 'off'
+UNION ALL
+SELECT 'read_uncommitted is on, so a message could be sent before it commits: open the database without it'
+FROM pragma_read_uncommitted WHERE read_uncommitted`
 
-// prelude refuses such a database to a migration tool too.
+func inspect(ctx context.Context, ask sqlstore.Ask) (*sqlstore.Hazard, error) {
+	return ask.Hazard(ctx, sqlstore.NewStatement(unsafeSettings))
+}
+
+// prelude refuses a database in UTF-16 to a migration tool too.
 const prelude = `CREATE TABLE IF NOT EXISTS {migrations} (
     version INTEGER PRIMARY KEY,
     CONSTRAINT database_is_in_utf_8 CHECK (hex('a') = '61')
@@ -40,7 +53,7 @@ func dialect(prefix string) sqlstore.Dialect {
 		MissingTable: func(err error) bool {
 			return code(err) == codes.SQLITE_ERROR && strings.Contains(err.Error(), "no such table")
 		},
-		Unfit:      unfit,
+		Inspect:    inspect,
 		Migrations: migrations,
 		Prelude:    prelude,
 

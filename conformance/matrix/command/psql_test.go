@@ -8,6 +8,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -47,7 +48,7 @@ func (p *psql) do(statements ...string) {
 }
 
 func insert(key, body string) string {
-	return fmt.Sprintf("INSERT INTO outfuse_messages (topic, message_key, body) VALUES ('orders', '%s', '%s')", key, body)
+	return fmt.Sprintf("INSERT INTO outfuse_messages (topic, message_key, body_text) VALUES ('orders', '%s', '%s')", key, body)
 }
 
 func TestRowsFromPsqlAreDeliveredOnlyIfCommitted(t *testing.T) {
@@ -72,6 +73,41 @@ func TestRowsFromPsqlAreDeliveredOnlyIfCommitted(t *testing.T) {
 	s.awaitEmpty()
 	relay.stop()
 	r.wantBodies(append(want, "late", "after the late one")...)
+}
+
+func TestJSONFromPsqlArrivesByteForByte(t *testing.T) {
+	t.Parallel()
+	s, r := migratedPostgres(t), newReceiver(t)
+	const body = `{"a":"C:\\new\\table \"é\"\n🫖"}`
+	openPsql(t, s.source).do(insert("a", body))
+	s.relay(r.url, "--once").says("Sent 1 message.")
+	r.wantBodies(body)
+}
+
+func TestARelayFromWhichRowsAreHiddenFails(t *testing.T) {
+	t.Parallel()
+	s, r := migratedPostgres(t), newReceiver(t)
+	// Every server has the role pg_monitor, so there is none to create and drop.
+	openPsql(t, s.source).do(insert("a", "hidden"), "GRANT ALL ON ALL TABLES IN SCHEMA public TO pg_monitor",
+		"ALTER TABLE outfuse_messages ENABLE ROW LEVEL SECURITY")
+	newPostgres(t, s.source+"&role=pg_monitor").run("relay", "--to", r.url, "--once").fails(1, "row security", "outfuse_messages")
+}
+
+func TestMigrateMendsARestoreOfOnlyTheMessages(t *testing.T) {
+	t.Parallel()
+	from, to, r := migratedPostgres(t), migratedPostgres(t), newReceiver(t)
+	openPsql(t, from.source).do("ALTER SEQUENCE outfuse_positions RESTART 1000", insert("a", "restored"))
+	dump, err := exec.CommandContext(t.Context(), filepath.Join(filepath.Dir(servers.Psql(t)), "pg_dump"),
+		"--data-only", "--table=outfuse_messages", from.source).Output()
+	check(t, err)
+	withoutSequence := regexp.MustCompile(`(?m)^SELECT pg_catalog.setval.*$`).ReplaceAllString(string(dump), "SELECT 1;")
+	openPsql(t, to.source).do("\\o /dev/null\n" + withoutSequence)
+	openPsql(t, to.source).do(insert("a", "new"))
+
+	to.run("relay", "--to", r.url, "--once").fails(1, "is behind", "outfuse migrate")
+	to.run("migrate").says("up to date")
+	to.relay(r.url, "--once").says("Sent 2 messages.")
+	r.wantBodies("restored", "new")
 }
 
 func TestThePrintedSchemaWorksThroughPsql(t *testing.T) {

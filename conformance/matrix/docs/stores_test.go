@@ -14,7 +14,8 @@ import (
 
 	_ "github.com/go-sql-driver/mysql" // the driver "mysql"
 	"github.com/jackc/pgx/v5/pgxpool"
-	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
+	_ "github.com/jackc/pgx/v5/stdlib"  // the driver "pgx"
+	_ "github.com/microsoft/go-mssqldb" // the driver "sqlserver"
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -27,29 +28,34 @@ import (
 )
 
 func followStores(t *testing.T, p *page) {
-	main, insert, insertOne := p.take(t, "go"), p.take(t, "sql"), p.take(t, "js")
-	onSQL := func(driver string) func(*testing.T, string) {
+	main, insertOne := p.take(t, "go"), p.take(t, "js")
+	insertText, insertBytes, insertCast := p.take(t, "sql"), p.take(t, "sql"), p.take(t, "sql")
+	const teapot, awkward = "one teapot", `{"a":"C:\\new\\table \"it's\"\n é🫖"}`
+	onSQL := func(driver, insert string, body any) func(*testing.T, string) {
 		return func(t *testing.T, url string) {
 			db, err := sql.Open(driver, url)
 			suite.Check(t, err)
 			defer db.Close()
-			_, err = db.ExecContext(t.Context(), insert)
-			suite.Check(t, err)
+			suite.Exec(t, db, insert, body)
 		}
+	}
+	if !strings.Contains(insertCast, suite.CastToUTF8) {
+		t.Errorf("the page has %s, but the store's tests try %s", insertCast, suite.CastToUTF8)
 	}
 	for _, store := range []struct {
 		name string
 		url  func(testing.TB) string
 		// insert adds a message as another language would.
 		insert func(t *testing.T, url string)
+		body   string
 	}{
-		{"PostgreSQL", servers.Postgres, onSQL("pgx")},
-		{"MySQL", func(t testing.TB) string { return servers.MySQLDSN(servers.MySQL(t)) }, onSQL("mysql")},
-		{"MS SQL", servers.SQLServer, nil},
-		{"SQLite", func(t testing.TB) string { return filepath.Join(t.TempDir(), "shop.db") }, onSQL("sqlite")},
+		{"PostgreSQL", servers.Postgres, onSQL("pgx", insertText, awkward), awkward},
+		{"MySQL", func(t testing.TB) string { return servers.MySQLDSN(servers.MySQL(t)) }, onSQL("mysql", insertBytes, []byte(awkward)), awkward},
+		{"MS SQL", servers.SQLServer, onSQL("sqlserver", strings.Replace(insertBytes, "?", "@p1", 1), []byte(awkward)), awkward},
+		{"SQLite", func(t testing.TB) string { return filepath.Join(t.TempDir(), "shop.db") }, onSQL("sqlite", insertBytes, []byte(awkward)), awkward},
 		// The example names its own database, so it stays off any server that isn't ours.
-		{"MongoDB", func(t testing.TB) string { return servers.PrivateMongoDB(t).URL }, onMongoDB(insertOne)},
-		{"DynamoDB", func(testing.TB) string { return rand.Text() }, nil},
+		{"MongoDB", func(t testing.TB) string { return servers.PrivateMongoDB(t).URL }, onMongoDB(insertOne), teapot},
+		{"DynamoDB", func(testing.TB) string { return rand.Text() }, nil, ""},
 	} {
 		example := p.take(t, "go")
 		t.Run(store.name, func(t *testing.T) {
@@ -61,7 +67,7 @@ func followStores(t *testing.T, p *page) {
 			wantOutput(s, p.printed(t), main, example)
 			if store.insert != nil {
 				store.insert(t, url)
-				s.want("./program", p.printed(t)+p.printed(t))
+				s.want("./program | LC_ALL=C sort", p.printed(t)+strings.Replace(p.printed(t), teapot, store.body, 1))
 			}
 		})
 	}

@@ -13,7 +13,10 @@ func (a *app) migrate(cmd *cobra.Command) {
 	cmd.Use = "migrate"
 	cmd.Short = "Create or upgrade the schema"
 	cmd.Long = `Create or upgrade the outbox's tables. Any number of processes can do so at once.
-On SQLite, send and relay do it themselves.`
+On SQLite, send and relay do it themselves.
+
+It also mends what a relay refuses to run on, such as a sequence that is behind the pending messages.
+Run it after every restore, before the writers start.`
 	cmd.Example = `  outfuse migrate --store postgres://app@localhost/shop
   outfuse migrate --store postgres:// --schema outbox --print > outbox.sql`
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -37,6 +38,11 @@ type Database struct {
 	MaxBodyBytes int
 	// Bytes, if set, turns quoted text into an expression for a body.
 	Bytes func(quoted string) string
+	// Insert is the documented INSERT, with the body as its one parameter, and Bind makes that of a text.
+	Insert string
+	Bind   func(text string) any
+	// Literal, if set, is the documented INSERT with the text written into it.
+	Literal func(text string) string
 	// UTC ends a literal time that is in UTC.
 	UTC string
 }
@@ -50,6 +56,7 @@ func SQL(t *testing.T, newDatabase func(*testing.T) Database) {
 		"PrintedMigrationsMakeTheSameSchema":           printedMigrationsMakeTheSameSchema,
 		"AMissingOrMuchNewerSchemaIsRefused":           aMissingOrMuchNewerSchemaIsRefused,
 		"ThePublicInsert":                              thePublicInsert,
+		"ThePublicInsertCarriesAnyJSON":                ThePublicInsertCarriesAnyJSON,
 		"ThePublicInsertRefusesWhatNoSweeperCouldRead": thePublicInsertRefusesWhatNoSweeperCouldRead,
 		"WhatThePublicInsertTookComesBackFromTheShelf": whatThePublicInsertTookComesBackFromTheShelf,
 		"TheAddHookSetsHeadersFromTheContext":          theAddHookSetsHeadersFromTheContext,
@@ -143,6 +150,49 @@ func thePublicInsert(t *testing.T, d Database) {
 	scheduled, err := store.ListShelved(t.Context(), outbox.ShelfQuery{States: []outbox.State{outbox.Scheduled}, Limit: 9})
 	if Check(t, err); len(scheduled) != 1 || scheduled[0].Due.UTC().Year() != 2999 {
 		t.Errorf("the shelf has %+v", scheduled)
+	}
+}
+
+// AwkwardJSON has texts that an escape, a quote or a character set could change.
+func AwkwardJSON() []string {
+	return []string{
+		`{"a":"C:\\new\\table"}`, `{"a":"say \"hi\"\n\t\u0000\\x41\\101"}`, `["it's", "''", "?", "$1", "%_"]`,
+		"{\r\n\t\"b\": 1,  \"b\": 2.50\n} ", `"é ß 日本語 🫖"`, `"` + strings.Repeat(`🫖\\`, 3000) + `"`,
+	}
+}
+
+// CastToUTF8 is how the docs turn an nvarchar into a body on MS SQL.
+const CastToUTF8 = "CAST(CAST(@p1 COLLATE Latin1_General_100_CI_AS_SC_UTF8 AS varchar(max)) AS varbinary(max))"
+
+// BindBytes is [Database.Bind] where the docs say to bind UTF-8 bytes.
+func BindBytes(text string) any { return []byte(text) }
+
+// ThePublicInsertCarriesAnyJSON is the part of [SQL] that a connection's settings could spoil.
+func ThePublicInsertCarriesAnyJSON(t *testing.T, d Database) {
+	db, store := d.Open(nil)
+	Check(t, store.Migrate(t.Context()))
+	var want []string
+	for _, text := range AwkwardJSON() {
+		Exec(t, db, d.Insert, d.Bind(text))
+		if want = append(want, text); d.Literal != nil {
+			Exec(t, db, d.Literal(text))
+			want = append(want, text)
+		}
+	}
+	WantBodies(t, store, "orders", want...)
+}
+
+// WantBodies drains a store, and wants these bodies on a topic, in this order.
+func WantBodies(t *testing.T, store outbox.Store, topic string, want ...string) {
+	t.Helper()
+	var broker memory.Broker
+	Drain(t, store, &broker)
+	var got []string
+	for _, m := range broker.Messages(topic) {
+		got = append(got, string(m.Body))
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the bodies arrived as %.60q, want %.60q", got, want)
 	}
 }
 

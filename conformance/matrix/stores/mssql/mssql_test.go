@@ -73,6 +73,8 @@ func TestConformance(t *testing.T) {
 	})
 }
 
+const insert = "INSERT INTO outfuse_messages (topic, message_key, body) VALUES ('orders', 'k', "
+
 func TestSQL(t *testing.T) {
 	eachMode(t, func(t *testing.T, newURL func(*testing.T) string) {
 		suite.SQL(t, func(t *testing.T) suite.Database {
@@ -87,6 +89,8 @@ func TestSQL(t *testing.T) {
 				},
 				Bytes: func(quoted string) string { return "CAST(" + quoted + " AS varbinary(max))" },
 				UTC:   "+00:00",
+
+				Insert: insert + "@p1)", Bind: suite.BindBytes,
 			}
 		})
 	})

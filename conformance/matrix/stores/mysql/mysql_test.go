@@ -3,6 +3,7 @@ package mysql_test
 import (
 	"database/sql"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
@@ -61,6 +62,23 @@ func TestConformance(t *testing.T) {
 	})
 }
 
+const insert = "INSERT INTO outfuse_messages (topic, message_key, body) VALUES ('orders', 'k', "
+
+func TestBoundBytesArriveWhateverTheConnectionsSettings(t *testing.T) {
+	onEachServer(t, func(t *testing.T, server newURL) {
+		for _, settings := range []string{
+			"charset=latin1", "charset=utf8mb3", "charset=latin1&interpolateParams=true", "interpolateParams=true&sql_mode=%27NO_BACKSLASH_ESCAPES%27",
+		} {
+			t.Run(settings, func(t *testing.T) {
+				suite.ThePublicInsertCarriesAnyJSON(t, suite.Database{
+					Open:   func(outbox.AddHook) (*sql.DB, suite.SQLStore) { return open(t, server(t)+"?"+settings, mysql.Config{}) },
+					Insert: insert + "?)", Bind: suite.BindBytes,
+				})
+			})
+		}
+	})
+}
+
 func TestSQL(t *testing.T) {
 	onEachServer(t, func(t *testing.T, server newURL) {
 		suite.SQL(t, func(t *testing.T) suite.Database {
@@ -69,6 +87,11 @@ func TestSQL(t *testing.T) {
 				Open:         func(hook outbox.AddHook) (*sql.DB, suite.SQLStore) { return open(t, url, mysql.Config{AddHook: hook}) },
 				Body:         func(size int) string { return fmt.Sprintf("REPEAT(' ', %d)", size) },
 				MaxBodyBytes: mysql.MaxBodyBytes,
+
+				Insert: insert + "?)", Bind: suite.BindBytes,
+				Literal: func(text string) string {
+					return insert + "'" + strings.NewReplacer("'", "''", `\`, `\\`).Replace(text) + "')"
+				},
 			}
 		})
 	})

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 
@@ -50,6 +51,11 @@ func TestSQL(t *testing.T) {
 			},
 			Body: func(size int) string { return fmt.Sprintf("repeat(' ', %d)::bytea", size) },
 			UTC:  "Z",
+
+			Insert: insertText, Bind: func(text string) any { return text },
+			Literal: func(text string) string {
+				return strings.Replace(insertText, "$1", "'"+strings.ReplaceAll(text, "'", "''")+"'", 1)
+			},
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
@@ -34,6 +35,8 @@ func TestConformance(t *testing.T) { suite.Conformance(t, newBackend) }
 // SQLite has one write lock, so writers do wait their turn. None may starve or fail.
 func TestWritersAreLeftAlone(t *testing.T) { suite.WritersAreLeftAlone(t, newBackend(t), 100) }
 
+const insert = "INSERT INTO outfuse_messages (topic, message_key, body) VALUES ('orders', 'k', "
+
 func TestSQL(t *testing.T) {
 	suite.SQL(t, func(t *testing.T) suite.Database {
 		path := filepath.Join(t.TempDir(), "an odd?name#%41.db")
@@ -43,6 +46,9 @@ func TestSQL(t *testing.T) {
 			},
 			Body: func(size int) string { return fmt.Sprintf("zeroblob(%d)", size) },
 			UTC:  "+00:00",
+
+			Insert: insert + "?)", Bind: suite.BindBytes,
+			Literal: func(text string) string { return insert + "'" + strings.ReplaceAll(text, "'", "''") + "')" },
 		}
 	})
 }

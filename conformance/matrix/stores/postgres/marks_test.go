@@ -62,16 +62,20 @@ func (m marked) raise(without ...string) {
 	}
 }
 
-// awaitMark waits until reads skip position 1, by planting a row there as no writer can.
+// awaitMark waits until reads skip position 1.
 func (m marked) awaitMark() {
 	m.t.Helper()
-	suite.Eventually(m.t, "there is a mark", func() bool {
-		_, _ = m.head()
-		suite.Exec(m.t, m.db, "INSERT INTO outfuse_messages (position, topic, id) OVERRIDING SYSTEM VALUE VALUES (1, 't', 'planted')")
-		ids, err := m.head()
-		suite.Exec(m.t, m.db, "DELETE FROM outfuse_messages WHERE id = 'planted'")
-		return err == nil && !slices.Contains(ids, "planted")
-	})
+	suite.Eventually(m.t, "there is a mark", func() bool { return m.skips("t", 1) })
+}
+
+// skips reports whether a topic's mark has reached a position, by planting a row there as no writer can.
+func (m marked) skips(topic string, position int64) bool {
+	q := outbox.HeadQuery{Topic: topic, Limit: 100, MaxBytes: 1 << 20}
+	_, _ = m.store.Head(m.t.Context(), q)
+	suite.Exec(m.t, m.db, "INSERT INTO outfuse_messages (position, topic, id) OVERRIDING SYSTEM VALUE VALUES ($1, $2, 'planted')", position, topic)
+	page, err := m.store.Head(m.t.Context(), q)
+	suite.Exec(m.t, m.db, "DELETE FROM outfuse_messages WHERE id = 'planted'")
+	return err == nil && !slices.ContainsFunc(page.Entries, func(e outbox.Entry) bool { return e.ID == "planted" })
 }
 
 func (m marked) usePositions() {
@@ -121,6 +125,40 @@ func TestTheMarkNeverPassesAMessage(t *testing.T) {
 			m.raise()
 			suite.Exec(t, m.db, "TRUNCATE outfuse_messages RESTART IDENTITY; "+insert("restarted"))
 			m.want("restarted")
+		})
+	}
+}
+
+// Each of these reads leaves out the topic's first message, which a later read must still find.
+func TestWhateverAReadLeavesOutHoldsTheMark(t *testing.T) {
+	for name, q := range map[string]outbox.HeadQuery{
+		"too large":                  {MaxBytes: 100},
+		"its key is left out":        {MaxBytes: 1 << 20, Without: outbox.Selection{Keys: []string{"first"}}},
+		"another key is asked for":   {MaxBytes: 1 << 20, Only: outbox.Selection{Keys: []string{"second"}}},
+		"an absent key is asked for": {MaxBytes: 1 << 20, Only: outbox.Selection{Keys: []string{"absent"}}},
+		"too large for its own key":  {MaxBytes: 100, Only: outbox.Selection{Keys: []string{"first"}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dsn := servers.Postgres(t)
+			m := newMarked(t, dsn, dsn)
+			m.usePositions()
+			m.awaitMark()
+			suite.Exec(t, m.db, `INSERT INTO outfuse_messages (topic, message_key, id, body_text)
+				VALUES ('t', 'first', 'first', repeat('x', 1000)), ('t', 'second', 'second', '')`)
+
+			// Once an idle topic's mark has passed the two messages, the mark of theirs could too.
+			var probe int64
+			suite.Check(t, m.db.QueryRowContext(t.Context(), "SELECT nextval('outfuse_positions')").Scan(&probe))
+			suite.Eventually(t, "the messages' positions are safe", func() bool { return m.skips("idle", probe) })
+
+			q.Topic, q.Limit = "t", 100
+			page, err := m.store.Head(t.Context(), q)
+			suite.Check(t, err)
+			if len(page.Entries) > 0 && page.Entries[0].ID == "first" {
+				t.Fatal("the read did not leave the message out")
+			}
+			m.want("first", "second")
 		})
 	}
 }

@@ -3,6 +3,7 @@ package sweeper
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/outfuse/outfuse/core/outbox"
@@ -93,10 +94,11 @@ func (p *pass) loop(ctx context.Context) {
 func (p *pass) launch(ctx context.Context) {
 	var topics []string
 	err := p.release(ctx, func(string) {})
-	if err == nil {
-		topics, p.unroutable, err = p.survey(ctx)
-	}
 	p.err = cmp.Or(p.err, err)
+	if err == nil || errors.Is(err, errNotRemoved) { // the queue may be healthy though the shelf isn't
+		topics, p.unroutable, err = p.survey(ctx)
+		p.err = cmp.Or(p.err, err)
+	}
 	for _, name := range topics {
 		if p.running[name] || p.finished[name] {
 			continue

@@ -17,7 +17,10 @@ import (
 const refusalsLast = 24 * time.Hour
 
 // remembers reports whether a topic's state is worth keeping when nobody uses it.
-func (t *topic) remembers() bool { return t.owes() || len(t.suspects.byStrand)+t.fruitless > 0 }
+func (t *topic) remembers() bool {
+	// Drain leaves a topic between turns, and its next turn must know what the last one removed.
+	return t.owes() || len(t.suspects.byStrand)+t.fruitless > 0 || t.sweeping.Load() && !t.removed.isEmpty()
+}
 
 // owes reports whether a topic has something to write or a rate to keep, even if it has no messages.
 func (t *topic) owes() bool {

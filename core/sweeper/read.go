@@ -93,6 +93,9 @@ func (b *batch) read(q outbox.HeadQuery) (entries []outbox.Entry, toTheEnd bool,
 			return nil, false, fmt.Errorf("read messages: %w", err)
 		}
 		if len(page.Entries) > 0 || page.NextSize <= q.MaxBytes {
+			if err := b.checkRemoved(b.life.settle, q, page.Entries); err != nil {
+				return nil, false, err
+			}
 			b.slot.shrink(sizeOf(page.Entries))
 			return page.Entries, len(page.Entries) < q.Limit && page.NextSize == 0, nil
 		}

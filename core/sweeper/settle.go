@@ -52,14 +52,14 @@ func (t *topic) acknowledge(ctx context.Context) error {
 // dequeue deletes delivered messages, or retains them.
 func (t *topic) dequeue(ctx context.Context, handles []outbox.Handle) error {
 	if t.cfg.Retain == 0 {
-		return t.store.Ack(ctx, outbox.AckRequest{Topic: t.name, Handles: handles})
+		return t.ack(ctx, handles)
 	}
 	now := time.Now()
 	moves := make([]outbox.Move, len(handles))
 	for i, h := range handles {
 		moves[i] = newMove(h, outbox.Label{State: outbox.Dispatched, ShelvedAt: now, Due: now.Add(t.cfg.Retain)})
 	}
-	_, err := t.store.Shelve(ctx, outbox.ShelveRequest{Topic: t.name, Moves: moves})
+	_, err := t.shelve(ctx, moves)
 	return err
 }
 
@@ -85,7 +85,7 @@ func (t *topic) bury(ctx context.Context) error {
 	if len(t.condemned) == 0 {
 		return nil
 	}
-	moved, err := t.store.Shelve(ctx, outbox.ShelveRequest{Topic: t.name, Moves: t.condemned})
+	moved, err := t.shelve(ctx, t.condemned)
 	if err != nil {
 		return fmt.Errorf("shelve dead letters: %w", err)
 	}
@@ -129,7 +129,7 @@ func (t *topic) setAside(ctx context.Context, entries []outbox.Entry) ([]outbox.
 	if len(scheduled) > 0 {
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
-		if _, err := t.store.Shelve(ctx, outbox.ShelveRequest{Topic: t.name, Moves: scheduled}); err != nil {
+		if _, err := t.shelve(ctx, scheduled); err != nil {
 			return nil, fmt.Errorf("shelve scheduled messages: %w", err)
 		}
 	}

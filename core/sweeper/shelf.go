@@ -26,7 +26,14 @@ var errLeftForLater = errors.New("left for the next sweep")
 // can't move is logged and postponed. Only a failing store is an error, since that ends a Drain.
 func (s *Sweeper) release(ctx context.Context, released func(topic string)) error {
 	r := releaser{Sweeper: s, released: released}
-	if err := s.eachDue(ctx, outbox.Scheduled, r.page); err != nil && !errors.Is(err, errLeftForLater) {
+	unmoved, err := s.eachDue(ctx, outbox.Scheduled, r.page)
+	// The store may have copied these to the queue, so they mustn't be tried again at every sweep.
+	for i := range unmoved {
+		if r.postpone(ctx, &unmoved[i], err) != nil {
+			break
+		}
+	}
+	if err != nil && !errors.Is(err, errLeftForLater) {
 		return fmt.Errorf("release scheduled messages: %w", err)
 	}
 	return nil
@@ -41,31 +48,32 @@ type releaser struct {
 }
 
 // page moves messages together or, failing that, one by one.
-func (r *releaser) page(ctx context.Context, due []outbox.Shelved) error {
+func (r *releaser) page(ctx context.Context, due []outbox.Shelved) (moved []outbox.Shelved, _ error) {
 	if r.requeue(ctx, due) == nil {
-		return nil
+		return due, nil
 	}
 	for i := range due {
 		err := r.requeue(ctx, due[i:i+1])
 		if err == nil {
+			moved = append(moved, due[i])
 			continue
 		}
 		if ctx.Err() != nil {
-			return err
+			return nil, err
 		}
 		m := &due[i]
 		if r.postpone(ctx, m, err) != nil {
 			// One may be locked. Two mean that the store takes no writes.
 			if r.unwritable++; r.unwritable > 1 {
-				return err
+				return nil, err
 			}
 		}
 		r.note(ctx, fmt.Errorf("release scheduled message %q of topic %q: %w", m.ID, m.Topic, err))
 		if r.stuck++; r.stuck == maxStuck {
-			return errLeftForLater
+			return nil, errLeftForLater
 		}
 	}
-	return nil
+	return moved, nil
 }
 
 func (r *releaser) requeue(ctx context.Context, due []outbox.Shelved) error {
@@ -98,11 +106,11 @@ func (r *releaser) postpone(ctx context.Context, m *outbox.Shelved, cause error)
 
 // purge deletes the dispatched messages that have been retained for long enough.
 func (s *Sweeper) purge(ctx context.Context) error {
-	err := s.eachDue(ctx, outbox.Dispatched, func(ctx context.Context, due []outbox.Shelved) error {
+	_, err := s.eachDue(ctx, outbox.Dispatched, func(ctx context.Context, due []outbox.Shelved) ([]outbox.Shelved, error) {
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
 		_, err := s.store.Discard(ctx, slotsOf(due))
-		return err
+		return due, err
 	})
 	if err != nil {
 		return fmt.Errorf("purge dispatched messages: %w", err)
@@ -110,19 +118,38 @@ func (s *Sweeper) purge(ctx context.Context) error {
 	return nil
 }
 
-// eachDue passes what is due to take, a page at a time. take must leave less due, or fail.
-func (s *Sweeper) eachDue(ctx context.Context, state outbox.State, take func(context.Context, []outbox.Shelved) error) error {
+// taker takes messages off the shelf, and returns those for which the store reported no error. It
+// must leave less due, or fail.
+type taker func(ctx context.Context, due []outbox.Shelved) (taken []outbox.Shelved, err error)
+
+// eachDue passes what is due to take, a page at a time, and looks again after each. If messages that
+// were taken are still there, it returns them with errNotRemoved.
+func (s *Sweeper) eachDue(ctx context.Context, state outbox.State, take taker) (unmoved []outbox.Shelved, _ error) {
 	q := outbox.ShelfQuery{States: []outbox.State{state}, DueBy: time.Now(), Limit: s.cfg.BatchSize}
-	for {
+	var taken []outbox.Shelved
+	for more := true; ; {
 		listCtx, cancel := context.WithTimeout(ctx, storeTimeout)
 		due, err := s.store.ListShelved(listCtx, q)
 		cancel()
-		if err == nil && len(due) > 0 {
-			err = take(ctx, due)
+		if err != nil || len(due) == 0 {
+			return nil, err
 		}
-		if err != nil || len(due) < q.Limit {
-			return err
+		wasTaken := setOf(slotsOf(taken).Slots)
+		for _, m := range due {
+			if wasTaken[m.Slot] {
+				unmoved = append(unmoved, m)
+			}
 		}
+		if len(unmoved) > 0 {
+			return unmoved, errNotRemoved
+		}
+		if !more {
+			return nil, nil
+		}
+		if taken, err = take(ctx, due); err != nil {
+			return nil, err
+		}
+		more = len(due) == q.Limit
 	}
 }
 

@@ -33,6 +33,7 @@ type topic struct {
 	confirmed []outbox.Handle // not yet acknowledged
 	ackFailed bool            // for some of those
 	condemned []outbox.Move   // not yet shelved
+	removed   removals        // and not yet seen to be gone
 	trial     breaker.Permit  // granted, and not yet decided
 	probed    bool            // in that trial
 	fruitless int             // batches in a row that achieved nothing

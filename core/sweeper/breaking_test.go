@@ -96,13 +96,48 @@ func TestNothingIsSentBeforeTheHoldsAreKnown(t *testing.T) {
 	})
 }
 
-func TestBreakingGoesOnLocallyWhenItsOwnStoreIsDown(t *testing.T) {
+// downWhile is a store of the breakers' own, which can't be reached while down is set.
+func (r *rig) downWhile(down *atomic.Bool) sweeper.Config {
+	return sweeper.Config{Breaker: breaker.Config{Store: hooked{r.store, func(context.Context, string, string) error {
+		if down.Load() {
+			return errors.New("connection refused")
+		}
+		return nil
+	}}}}
+}
+
+func TestAHoldIsKeptWhenTheBreakersOwnStoreIsDownAtTheStart(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
+		refs := r.add("held", 10, 0)
+		r.add("healthy", 10, 0)
+		r.ok(r.admin.Hold(t.Context(), breaker.Topic("held"), ""))
+		var down atomic.Bool
+		down.Store(true)
+		s := r.sweeper(r.downWhile(&down))
+		if _, err := s.Clear(t.Context(), refs, sweeper.ClearOptions{}); err == nil || s.Drain(t.Context()) == nil {
+			t.Error("the failure was not reported")
+		}
+		r.run(s)
+		if wait(5 * time.Second); s.Stats().Fault == nil {
+			t.Error("it doesn't say why it waits")
+		}
+		down.Store(false)
+		wait(5 * time.Second)
+		r.wantArrived("held", 0)
+		r.wantWhole("healthy")
+	})
+}
+
+func TestBreakingGoesOnLocallyWhenItsOwnStoreGoesDown(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		var down atomic.Bool
+		s := r.sweeper(r.downWhile(&down))
+		r.ok(s.Drain(t.Context()))
+
+		down.Store(true)
 		r.add("healthy", 10, 0)
 		r.add("failing", 10, 0)
 		r.answer("failing", http503)
-		down := hooked{r.store, func(context.Context, string, string) error { return errors.New("connection refused") }}
-		s := r.sweeper(sweeper.Config{Breaker: breaker.Config{Store: down}})
 		r.ok(s.Drain(t.Context()))
 		r.wantWhole("healthy")
 		if got := s.Breakers().Status(breaker.Topic("failing")).State; got != breaker.Open {

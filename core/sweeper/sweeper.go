@@ -36,7 +36,8 @@ type Sweeper struct {
 	reporter  *activity.Reporter
 	notifier  *notify.Notifier
 
-	breakersElsewhere bool // in a store of their own
+	breakersElsewhere bool        // in a store of their own
+	knowsHolds        atomic.Bool // the breakers have been read at least once
 
 	fast, slow *budget
 	quota      quota
@@ -115,15 +116,16 @@ func (s *Sweeper) join(ctx context.Context) error {
 	if err := s.store.Check(ctx); err != nil {
 		return err
 	}
-	// Holds must be known before anything is sent. Only if they live elsewhere, and that place is
-	// down while the messages' store is up, do we go on without them.
-	if s.breakersElsewhere {
+	// Holds must be known before anything is sent. If they live elsewhere, and that place goes down
+	// while the messages' store is up, we go on with those that we have read.
+	if s.breakersElsewhere && s.knowsHolds.Load() {
 		briefly, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		s.note(ctx, s.breakers.Refresh(briefly))
 	} else if err := s.breakers.Refresh(ctx); err != nil {
-		return err
+		return fmt.Errorf("nothing is sent until the holds are known: %w", err)
 	}
+	s.knowsHolds.Store(true)
 	s.forgetUnused()
 	return s.leases.Join(ctx)
 }

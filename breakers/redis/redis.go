@@ -33,7 +33,6 @@ var _ breaker.Store = (*Store)(nil)
 
 // New returns a store on the application's client, without touching the server. The client should
 // have ContextTimeoutEnabled set, or a server that hangs holds up each sweep for its read timeout.
-// It must read from the primary.
 func New(client redis.Cmdable, cfg Config) (*Store, error) {
 	if client == nil {
 		return nil, errors.New("redis: a client is required")
@@ -43,7 +42,11 @@ func New(client redis.Cmdable, cfg Config) (*Store, error) {
 
 // GetRecord implements [outbox.Records].
 func (s *Store) GetRecord(ctx context.Context, q outbox.RecordQuery) (outbox.Record, error) {
-	field, err := s.client.HGet(ctx, s.key, q.Name).Result()
+	var get *redis.StringCmd
+	if err := s.onPrimary(ctx, func(p redis.Pipeliner) { get = p.HGet(ctx, s.key, q.Name) }); err != nil {
+		return outbox.Record{}, err
+	}
+	field, err := get.Result()
 	if errors.Is(err, redis.Nil) {
 		return outbox.Record{}, outbox.ErrNotFound
 	}
@@ -56,7 +59,11 @@ func (s *Store) GetRecord(ctx context.Context, q outbox.RecordQuery) (outbox.Rec
 // ListRecords implements [outbox.Records]. It reads the whole hash, in which only the breakers that
 // aren't closed have a field.
 func (s *Store) ListRecords(ctx context.Context, q outbox.RecordsQuery) ([]outbox.Record, error) {
-	fields, err := s.client.HGetAll(ctx, s.key).Result()
+	var getAll *redis.MapStringStringCmd
+	if err := s.onPrimary(ctx, func(p redis.Pipeliner) { getAll = p.HGetAll(ctx, s.key) }); err != nil {
+		return nil, err
+	}
+	fields, err := getAll.Result()
 	if err != nil {
 		return nil, fmt.Errorf("redis: %w", err)
 	}
@@ -104,15 +111,37 @@ func (s *Store) swap(ctx context.Context, name string, old int64, field string) 
 	const keyAt = 3
 	eval := redis.NewCmd(ctx, "eval", swapScript, 1, s.key, name, old, field)
 	eval.SetFirstKeyPos(keyAt)
-	// Only through a pipeline does a Cmdable take a command of ours.
-	_, err := s.client.Pipelined(ctx, func(p redis.Pipeliner) error { return p.Process(ctx, once{eval}) })
+	if err := s.onPrimary(ctx, func(p redis.Pipeliner) { _ = p.Process(ctx, once{eval}) }); err != nil {
+		return err
+	}
 	switch {
-	case err != nil:
-		return fmt.Errorf("redis: %w", err)
+	case eval.Err() != nil:
+		return fmt.Errorf("redis: %w", eval.Err())
 	case eval.Val() == int64(0):
 		return outbox.ErrConflict
 	default:
 		return nil
+	}
+}
+
+// onPrimary runs the command that queue adds, which then has its own result or error.
+//
+// After a failover, the client keeps its connections to the old primary, where reads would miss
+// every new hold. It closes a connection only when a write is refused there. So each command follows
+// a write that changes nothing: no record has an empty name.
+func (s *Store) onPrimary(ctx context.Context, queue func(redis.Pipeliner)) error {
+	pipeline := s.client.Pipeline()
+	pipeline.HDel(ctx, s.key, "")
+	queue(pipeline)
+	_, err := pipeline.Exec(ctx)
+	_, isReply := errors.AsType[redis.Error](err)
+	switch {
+	case redis.IsReadOnlyError(err):
+		return fmt.Errorf("redis: connect to the primary: %w", err)
+	case err != nil && !isReply:
+		return fmt.Errorf("redis: %w", err)
+	default:
+		return nil // a primary that refuses writes, as when its disk is full, can still be read
 	}
 }
 

@@ -21,7 +21,7 @@ type Conn interface {
 	Query(ctx context.Context, s Statement, dest []any, each func() bool) error
 }
 
-// DB is a pool of connections.
+// DB is a pool of connections, or one of them.
 type DB interface {
 	Conn
 	// InTx runs f in a READ COMMITTED transaction, which commits if f returns nil.
@@ -32,23 +32,30 @@ type DB interface {
 type Transaction[T any] struct {
 	Native T
 	Conn   Conn
-	// Rollback is also called after Commit, and must then do nothing.
+	// Rollback is called exactly once, even after Commit, when it must undo nothing.
 	Commit, Rollback func(context.Context) error
 }
 
-// BeginSQL is [Config.Begin] for a database/sql pool.
+// BeginSQL is [Config.Begin] for a database/sql pool that has no failover to follow.
 func BeginSQL(db *sql.DB) func(context.Context) (Transaction[Tx], error) {
-	return func(ctx context.Context) (Transaction[Tx], error) {
-		tx, err := db.BeginTx(ctx, nil)
-		if err != nil {
-			return Transaction[Tx]{}, err
-		}
-		return Transaction[Tx]{
-			Native: tx, Conn: sqlConn{tx},
-			Commit:   func(context.Context) error { return tx.Commit() },
-			Rollback: func(context.Context) error { return tx.Rollback() },
-		}, nil
+	return func(ctx context.Context) (Transaction[Tx], error) { return beginSQL(ctx, db) }
+}
+
+// beginner is a pool or one connection.
+type beginner interface {
+	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
+}
+
+func beginSQL(ctx context.Context, db beginner) (Transaction[Tx], error) {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return Transaction[Tx]{}, err
 	}
+	return Transaction[Tx]{
+		Native: tx, Conn: sqlConn{tx},
+		Commit:   func(context.Context) error { return tx.Commit() },
+		Rollback: func(context.Context) error { return tx.Rollback() },
+	}, nil
 }
 
 // PoolSizeSQL is [Config.PoolSize] for a database/sql pool.
@@ -56,7 +63,7 @@ func PoolSizeSQL(db *sql.DB) func() int {
 	return func() int { return db.Stats().MaxOpenConnections }
 }
 
-// FromSQL adapts a database/sql pool.
+// FromSQL adapts a database/sql pool that has no failover to follow. Others need a [Primary].
 func FromSQL(db *sql.DB) DB { return sqlDB{sqlConn{db}, db} }
 
 // ExecSQL runs a statement in a database/sql transaction, as [Config.ExecInTx] does.
@@ -67,7 +74,7 @@ func ExecSQL(ctx context.Context, tx Tx, s Statement) error {
 
 type sqlDB struct {
 	sqlConn
-	db *sql.DB
+	db beginner
 }
 
 func (d sqlDB) InTx(ctx context.Context, f func(Conn) error) error {

@@ -25,7 +25,7 @@ func (s *Store[T]) Once(ctx context.Context, e outbox.InboxEntry, effect func(ct
 	}
 	defer s.handlers().Release(1)
 	err = s.inTurn(ctx, func() error {
-		return storekit.Retry(ctx, s.cfg.Dialect.Transient, func() error {
+		return storekit.Retry(ctx, s.transient, func() error {
 			committed, err = s.tryOnce(ctx, e, effect)
 			return err
 		})
@@ -56,11 +56,7 @@ func (s *Store[T]) tryOnce(ctx context.Context, e outbox.InboxEntry, effect func
 	if err != nil {
 		return false, fmt.Errorf("begin the inbox's transaction: %w", s.explain(err))
 	}
-	defer func() {
-		lenient, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackGrace)
-		defer cancel()
-		_ = tx.Rollback(lenient)
-	}()
+	defer rollBack(ctx, tx)
 
 	fresh, err := s.record(ctx, tx.Conn, e)
 	if err != nil {
@@ -81,6 +77,12 @@ func (s *Store[T]) tryOnce(ctx context.Context, e outbox.InboxEntry, effect func
 		return false, fmt.Errorf("commit the inbox's transaction: %w", err)
 	}
 	return true, nil
+}
+
+func rollBack[T any](ctx context.Context, tx Transaction[T]) {
+	lenient, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackGrace)
+	defer cancel()
+	_ = tx.Rollback(lenient)
 }
 
 // record reports whether the entry is new.

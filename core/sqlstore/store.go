@@ -3,6 +3,8 @@ package sqlstore
 import (
 	"cmp"
 	"context"
+	"database/sql/driver"
+	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -156,7 +158,13 @@ func (s *Store[T]) inTurn(ctx context.Context, f func() error) error {
 }
 
 func (s *Store[T]) retry(ctx context.Context, f func() error) error {
-	return s.explain(storekit.Retry(ctx, s.cfg.Dialect.Transient, f))
+	return s.explain(storekit.Retry(ctx, s.transient, f))
+}
+
+// transient reports whether a call had no effect and is worth trying again, if need be on another
+// connection. A driver returns ErrBadConn only for what it has not sent.
+func (s *Store[T]) transient(err error) bool {
+	return errors.Is(err, ErrReadOnly) || errors.Is(err, driver.ErrBadConn) || s.cfg.Dialect.Transient(err)
 }
 
 func (s *Store[T]) explain(err error) error {

@@ -16,13 +16,47 @@ const settings = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET XACT_ABORT
 IF @@OPTIONS & 2 = 2 THROW 50000, N'The connection has IMPLICIT_TRANSACTIONS on: give the store a pool that has it off.', 1;
 `
 
-type pool struct {
-	conn
-	db *sql.DB
+// throwIfReadOnly raises foundReadOnly on a secondary replica.
+const throwIfReadOnly = `IF CAST(DATABASEPROPERTYEX(DB_NAME(), 'Updateability') AS nvarchar(128)) = N'READ_ONLY' THROW 50001, N'The database is read-only.', 1;`
+
+type pool struct{ sqlstore.SQLPool }
+
+func (p pool) Borrow(ctx context.Context) (sqlstore.Borrowed[sqlstore.Tx], error) {
+	c, err := p.BorrowSQL(ctx)
+	if err != nil {
+		return nil, readError{err}
+	}
+	c.DB = session{conn{c.Native}, c.Native}
+	return borrowed{c}, nil
 }
 
-func (p pool) InTx(ctx context.Context, f func(sqlstore.Conn) error) error {
-	tx, err := p.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+// ExecInTx leaves the application's settings alone.
+func (pool) ExecInTx(ctx context.Context, tx sqlstore.Tx, s sqlstore.Statement) error {
+	_, err := tx.ExecContext(ctx, s.SQL, writeArgs(s.Args)...)
+	return err
+}
+
+type borrowed struct{ sqlstore.SQLConn }
+
+func (b borrowed) CheckWritable(ctx context.Context) error {
+	switch _, err := b.Native.ExecContext(ctx, throwIfReadOnly); {
+	case err == nil:
+		return nil
+	case hasNumber(err, foundReadOnly):
+		return sqlstore.ErrReadOnly
+	default:
+		return readError{err}
+	}
+}
+
+// session is a [sqlstore.DB] on one connection.
+type session struct {
+	conn
+	native *sql.Conn
+}
+
+func (s session) InTx(ctx context.Context, f func(sqlstore.Conn) error) error {
+	tx, err := s.native.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return err
 	}
@@ -77,12 +111,6 @@ func (c conn) run(ctx context.Context, batch string, args, dest []any, each func
 			return rows.Err()
 		}
 	}
-}
-
-// execInTx leaves the application's settings alone.
-func execInTx(ctx context.Context, tx sqlstore.Tx, s sqlstore.Statement) error {
-	_, err := tx.ExecContext(ctx, s.SQL, writeArgs(s.Args)...)
-	return err
 }
 
 // writeArgs gives NULL a type, and all strings the same one. The driver would declare each with

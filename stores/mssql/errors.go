@@ -22,6 +22,7 @@ const (
 	outOfLocks       = 1204
 	deadlockVictim   = 1205
 	lockTimeout      = 1222
+	readOnlyDatabase = 3906 // as during a failover
 	snapshotConflict = 3960
 
 	cannotOpenDatabase = 4060
@@ -40,6 +41,8 @@ const (
 	serviceError        = 40540
 	databaseUnavailable = 40613
 
+	// foundReadOnly is the number that throwIfReadOnly raises.
+	foundReadOnly = 50001
 	// babelfishOther is Babelfish's number for all errors that it doesn't translate.
 	babelfishOther = 33557097
 )
@@ -51,7 +54,7 @@ func (e readError) Unwrap() error { return e.error }
 
 func transient(err error) bool {
 	// After these, a write has been refused or rolled back.
-	if hasNumber(err, outOfLocks, deadlockVictim, lockTimeout, snapshotConflict, cannotOpenDatabase, replicaNotReady,
+	if hasNumber(err, outOfLocks, deadlockVictim, lockTimeout, readOnlyDatabase, snapshotConflict, cannotOpenDatabase, replicaNotReady,
 		resourceLimit, resourceShortage, serviceBusy, tooFewResources, tooManyChanges, tooManyOperations) {
 		return true
 	}
@@ -76,6 +79,8 @@ func explain(err error) error {
 	case hasNumber(err, objectDenied, databaseDenied, schemaDenied):
 		return fmt.Errorf("the user lacks a permission: grant INSERT on the messages to add, SELECT, INSERT, UPDATE and DELETE on all the tables to sweep or consume, "+
 			"and CREATE TABLE with ALTER on the schema, or CREATE SCHEMA, to migrate: %w", err)
+	case hasNumber(err, readOnlyDatabase):
+		return fmt.Errorf("connect to the primary: %w", err)
 	case strings.Contains(err.Error(), "sql: expected 0 arguments"):
 		return fmt.Errorf(`the driver "mssql" takes no named parameters, so open the database with "sqlserver": %w`, err)
 	default:

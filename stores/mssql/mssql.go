@@ -48,8 +48,9 @@ func New(db *sql.DB, cfg Config) (*Store, error) {
 	); err != nil {
 		return nil, fmt.Errorf("mssql: %w", err)
 	}
+	primary := sqlstore.NewPrimary(pool{sqlstore.SQLPool{DB: db}})
 	return &Store{sqlstore.New(sqlstore.Config[sqlstore.Tx]{
-		DB: pool{conn{db}, db}, Dialect: dialect(cfg), ExecInTx: execInTx, Begin: sqlstore.BeginSQL(db),
+		DB: primary, Dialect: dialect(cfg), ExecInTx: primary.ExecInTx, Begin: primary.Begin,
 		PoolSize: sqlstore.PoolSizeSQL(db), Intake: storekit.Intake{Hook: cfg.AddHook},
 	})}, nil
 }

@@ -50,8 +50,9 @@ func New(db *sql.DB, cfg Config) (*Store, error) {
 	); err != nil {
 		return nil, fmt.Errorf("mysql: %w", err)
 	}
+	primary := sqlstore.NewPrimary(pool{sqlstore.SQLPool{DB: db}})
 	return &Store{sqlstore.New(sqlstore.Config[sqlstore.Tx]{
-		DB: readCommitted{sqlstore.FromSQL(db)}, Dialect: dialect(cfg), ExecInTx: sqlstore.ExecSQL, Begin: sqlstore.BeginSQL(db),
+		DB: primary, Dialect: dialect(cfg), ExecInTx: primary.ExecInTx, Begin: primary.Begin,
 		PoolSize: sqlstore.PoolSizeSQL(db), Intake: storekit.Intake{MaxBodyBytes: MaxBodyBytes, Hook: cfg.AddHook},
 	})}, nil
 }

@@ -10,28 +10,73 @@ import (
 	"github.com/outfuse/outfuse/core/sqlstore"
 )
 
-func execPgx(ctx context.Context, tx pgx.Tx, s sqlstore.Statement) error {
-	_, err := pgxConn{tx}.Exec(ctx, s)
+// pgxPool is a [sqlstore.Pool] and a connector.
+type pgxPool struct{ pool *pgxpool.Pool }
+
+func (p pgxPool) Borrow(ctx context.Context) (sqlstore.Borrowed[pgx.Tx], error) {
+	conn, err := p.pool.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s, err := sessionOf(ctx, conn.Conn())
+	if err != nil {
+		conn.Release()
+		return nil, err
+	}
+	return newBorrowed[pgx.Tx](pgxPooled{pgxConn{conn}, conn}, s), nil
+}
+
+func (p pgxPool) Idle() int { return int(p.pool.Stat().IdleConns()) }
+
+func (pgxPool) ExecInTx(ctx context.Context, tx pgx.Tx, st sqlstore.Statement) error {
+	if conn := tx.Conn(); conn != nil { // a test's double may have none
+		s, err := sessionOf(ctx, conn)
+		if err != nil {
+			return err
+		}
+		st = s.adaptInTx(st)
+	}
+	_, err := pgxConn{tx}.Exec(ctx, st)
 	return err
 }
 
-func beginPgx(pool *pgxpool.Pool) func(context.Context) (sqlstore.Transaction[pgx.Tx], error) {
-	return func(ctx context.Context) (sqlstore.Transaction[pgx.Tx], error) {
-		tx, err := pool.Begin(ctx)
-		if err != nil {
-			return sqlstore.Transaction[pgx.Tx]{}, err
-		}
-		return sqlstore.Transaction[pgx.Tx]{Native: tx, Conn: pgxConn{tx}, Commit: tx.Commit, Rollback: tx.Rollback}, nil
+func (p pgxPool) connect(ctx context.Context) (*pgx.Conn, error) {
+	conn, err := p.pool.Acquire(ctx)
+	if err != nil {
+		return nil, err
 	}
+	return conn.Hijack(), nil
 }
 
-type pgxDB struct {
+func (p pgxPool) isFull() bool {
+	stat := p.pool.Stat()
+	return stat.AcquiredConns() >= stat.MaxConns()
+}
+
+// pgxPooled is a driverConn.
+type pgxPooled struct {
 	pgxConn
-	pool *pgxpool.Pool
+	conn *pgxpool.Conn
 }
 
-func (d pgxDB) InTx(ctx context.Context, f func(sqlstore.Conn) error) error {
-	return pgx.BeginTxFunc(ctx, d.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error { return f(pgxConn{tx}) })
+func (c pgxPooled) InTx(ctx context.Context, f func(sqlstore.Conn) error) error {
+	return pgx.BeginTxFunc(ctx, c.conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error { return f(pgxConn{tx}) })
+}
+
+func (c pgxPooled) Begin(ctx context.Context) (sqlstore.Transaction[pgx.Tx], error) {
+	tx, err := c.conn.Begin(ctx)
+	if err != nil {
+		return sqlstore.Transaction[pgx.Tx]{}, err
+	}
+	return sqlstore.Transaction[pgx.Tx]{Native: tx, Conn: pgxConn{tx}, Commit: tx.Commit, Rollback: tx.Rollback}, nil
+}
+
+func (c pgxPooled) ID() any  { return c.conn.Conn() }
+func (c pgxPooled) Release() { c.conn.Release() }
+
+func (c pgxPooled) Discard(ctx context.Context) {
+	_ = c.conn.Conn().Close(ctx) // the socket is closed whatever this returns
+	c.conn.Release()
 }
 
 type pgxConn struct {

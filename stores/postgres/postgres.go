@@ -22,7 +22,7 @@ type Config struct {
 	TablePrefix string
 	// DisableNotify turns off LISTEN and NOTIFY, so that messages added in one process are found by
 	// another only by polling. This store then also keeps no prepared statements for sweeping.
-	// Set it in every process that is behind PgBouncer in transaction mode.
+	// A pooler such as PgBouncer doesn't need it: the store notices one by itself.
 	DisableNotify bool
 	// AddHook, if set, sees each message as it is added.
 	AddHook outbox.AddHook
@@ -43,10 +43,10 @@ func New(pool *pgxpool.Pool, cfg Config) (*Store, error) {
 	if pool == nil {
 		return nil, errors.New("postgres: a pool is required")
 	}
+	primary := sqlstore.NewPrimary(pgxPool{pool})
 	s, err := newStore(sqlstore.Config[pgx.Tx]{
-		DB: replanning(pgxDB{pgxConn{pool}, pool}, poolConfig(pool)), ExecInTx: execPgx, Begin: beginPgx(pool),
-		PoolSize: func() int { return int(pool.Config().MaxConns) },
-	}, hijack(pool), cfg)
+		DB: primary, ExecInTx: primary.ExecInTx, Begin: primary.Begin, PoolSize: func() int { return int(pool.Config().MaxConns) },
+	}, pgxPool{pool}, cfg)
 	if err != nil {
 		return nil, err
 	}

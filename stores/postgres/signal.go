@@ -8,9 +8,10 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/core/sqlstore"
@@ -24,14 +25,27 @@ const (
 	busyPause     = 20 * time.Millisecond
 	notifyTimeout = 2 * time.Second
 
+	// A store's first few calls of Add wait for their notification, for at most longestWait. Its program
+	// may be a short one, which commits and exits before a second connection could even be opened.
+	awaitedAdds = 16
+	longestWait = 500 * time.Millisecond
+
 	notify = `SELECT pg_notify($1, $2::text || ' ' || topic) FROM unnest($3::text[]) topic`
 )
+
+// connector is what a signal needs of the application's pool.
+type connector interface {
+	// connect opens a connection that doesn't count against the pool.
+	connect(ctx context.Context) (*pgx.Conn, error)
+	// isFull reports whether a statement would have to wait for a connection.
+	isFull() bool
+}
 
 // signal carries hints between processes. It notifies outside the application's transaction,
 // because a transaction that notifies holds a lock on the whole cluster while it commits.
 type signal struct {
 	db      sqlstore.DB
-	connect connector
+	pool    connector
 	channel string
 	// sender starts our own notifications, of which this process has had a hint already.
 	sender string
@@ -39,26 +53,48 @@ type signal struct {
 
 	mu      sync.Mutex
 	pending map[string]bool // nil while no goroutine is flushing
+	// notified, unless nil, is closed once what is pending has been sent.
+	notified chan struct{}
+	// awaited counts the calls of Add that have waited for that.
+	awaited int
 	// adds counts those since windowBegan, and addsBefore those in the window before.
 	adds, addsBefore int
 	windowBegan      time.Time
 }
 
-func newSignal(db sqlstore.DB, connect connector, cfg Config) *signal {
+func newSignal(db sqlstore.DB, pool connector, cfg Config) *signal {
 	tables := cmp.Or(cfg.Schema, "public") + "." + cfg.TablePrefix
 	return &signal{
-		db: db, connect: connect, logger: cfg.Logger,
+		db: db, pool: pool, logger: cfg.Logger,
 		channel: fmt.Sprintf("outfuse_%08x", crc32.ChecksumIEEE([]byte(tables))), sender: outbox.NewID(),
 	}
 }
 
+// send has the topics of refs announced.
 func (s *signal) send(refs []outbox.Ref) {
+	notified := s.enqueue(refs)
+	if notified == nil {
+		return
+	}
+	select {
+	case <-notified:
+	case <-time.After(longestWait): // as behind a pooler with no connection to spare, so don't wait again
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.awaited = awaitedAdds
+	}
+}
+
+// enqueue returns what to wait for, or nil.
+func (s *signal) enqueue(refs []outbox.Ref) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Since(s.windowBegan) >= window {
 		s.adds, s.addsBefore, s.windowBegan = 0, s.adds, time.Now()
 	}
 	s.adds++
+	// With a full pool, the notification may be waiting for the caller's own connection.
+	wait := s.awaited < awaitedAdds && !s.pool.isFull()
 	if s.pending == nil {
 		s.pending = make(map[string]bool)
 		go s.flush()
@@ -66,13 +102,21 @@ func (s *signal) send(refs []outbox.Ref) {
 	for _, ref := range refs {
 		s.pending[ref.Topic] = true
 	}
+	if !wait || len(refs) == 0 {
+		return nil
+	}
+	if s.awaited++; s.notified == nil {
+		s.notified = make(chan struct{})
+	}
+	return s.notified
 }
 
 // flush notifies at a bounded rate, and ends when there is nothing left to say.
 func (s *signal) flush() {
 	for {
 		s.mu.Lock()
-		topics, busy := slices.Collect(maps.Keys(s.pending)), max(s.adds, s.addsBefore) > busyAdds
+		topics, notified, busy := slices.Collect(maps.Keys(s.pending)), s.notified, max(s.adds, s.addsBefore) > busyAdds
+		s.notified = nil
 		if clear(s.pending); len(topics) == 0 {
 			s.pending = nil
 			s.mu.Unlock()
@@ -80,56 +124,32 @@ func (s *signal) flush() {
 		}
 		s.mu.Unlock()
 
-		ctx, cancel := context.WithTimeout(context.Background(), notifyTimeout)
-		// A lost hint costs at most one interval of latency.
-		_, _ = s.db.Exec(ctx, sqlstore.Statement{SQL: notify, Args: []any{s.channel, s.sender, topics}, KeepPlan: true})
-		if cancel(); busy {
+		if s.notify(context.Background(), topics); notified != nil {
+			close(notified)
+		}
+		if busy {
 			time.Sleep(busyPause)
 		}
 	}
 }
 
-func (s *signal) listen(ctx context.Context, hint func(topic string)) {
-	for wait := time.Second; ; wait = min(2*wait, time.Minute) {
-		began := time.Now()
-		err := s.listenOnce(ctx, hint)
-		if ctx.Err() != nil {
-			return
-		}
-		if time.Since(began) > time.Minute {
-			wait = time.Second
-		}
-		if wait == time.Second {
-			s.logger.WarnContext(ctx, "postgres: can't listen for new messages; polling meanwhile", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait):
-		}
-	}
+// notify reports no error, since a lost hint costs at most one interval of latency.
+func (s *signal) notify(ctx context.Context, topics []string) {
+	ctx, cancel := context.WithTimeout(ctx, notifyTimeout)
+	defer cancel()
+	_, _ = s.db.Exec(ctx, sqlstore.Statement{SQL: notify, Args: []any{s.channel, s.sender, topics}, KeepPlan: true})
 }
 
-func (s *signal) listenOnce(ctx context.Context, hint func(topic string)) error {
-	conn, err := s.connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx)
-	if _, err := conn.Exec(ctx, "LISTEN "+s.channel); err != nil {
-		return err
-	}
-	for {
-		notification, err := conn.WaitForNotification(ctx)
-		if err != nil {
-			return err
+// AddAndCommit is [sqlstore.Store.AddAndCommit]. It has notified by the time it returns, and unlike
+// Add it does so after the commit, however long that takes.
+func (s *store[T]) AddAndCommit(ctx context.Context, messages ...outbox.Message) ([]outbox.Ref, error) {
+	refs, err := s.shared.AddAndCommit(ctx, messages...)
+	if len(refs) > 0 && s.signal != nil {
+		topics := make(map[string]bool)
+		for _, ref := range refs {
+			topics[ref.Topic] = true
 		}
-		if notification == nil {
-			continue // the application handles notifications itself
-		}
-		// Anyone can send one.
-		if sender, topic, _ := strings.Cut(notification.Payload, " "); sender != s.sender && (outbox.Message{Topic: topic}).Validate() == nil {
-			hint(topic)
-		}
+		s.signal.notify(ctx, slices.Collect(maps.Keys(topics)))
 	}
+	return refs, err
 }

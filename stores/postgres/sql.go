@@ -21,10 +21,12 @@ func NewSQL(db *sql.DB, cfg Config) (*SQLStore, error) {
 	if db == nil {
 		return nil, errors.New("postgres: a database is required")
 	}
+	pool := &sqlPool{SQLPool: sqlstore.SQLPool{DB: db}}
+	primary := sqlstore.NewPrimary(pool)
+	pool.borrowSoon = primary.CheckIdle
 	s, err := newStore(sqlstore.Config[sqlstore.Tx]{
-		DB: replanning(sqlstore.FromSQL(db), driverConfig(db)), ExecInTx: sqlstore.ExecSQL, Begin: sqlstore.BeginSQL(db),
-		PoolSize: sqlstore.PoolSizeSQL(db),
-	}, connectLike(db), cfg)
+		DB: primary, ExecInTx: primary.ExecInTx, Begin: primary.Begin, PoolSize: sqlstore.PoolSizeSQL(db),
+	}, pool, cfg)
 	if err != nil {
 		return nil, err
 	}

@@ -30,6 +30,9 @@ func PrivatePostgresPair(tb testing.TB) *PostgresPair {
 // Primary is the server that takes writes, until the next failover.
 func (p *PostgresPair) Primary() *Server { return p.primary }
 
+// Standby is the server that the next failover promotes.
+func (p *PostgresPair) Standby() *Server { return p.standby }
+
 // FailOver crashes the primary and promotes the standby. The old primary becomes the new standby.
 func (p *PostgresPair) FailOver() {
 	p.tb.Helper()

@@ -13,10 +13,11 @@ type Proxy struct {
 	// URL is the server's URL with the proxy's address in it.
 	URL string
 
-	target string
-	wg     sync.WaitGroup
+	tb testing.TB
+	wg sync.WaitGroup
 
 	mu      sync.Mutex
+	target  string
 	era     context.Context // ends at the next Cut, and with it the connections made before
 	endEra  context.CancelFunc
 	flowing chan struct{} // closed unless stalled
@@ -25,16 +26,13 @@ type Proxy struct {
 // NewProxy starts a proxy to the host and port of serverURL, until the end of the test.
 func NewProxy(tb testing.TB, serverURL string) *Proxy {
 	tb.Helper()
-	u, err := url.Parse(serverURL)
-	if err != nil || u.Port() == "" {
-		tb.Fatal("a proxy needs a URL with a port")
-	}
+	u := withPort(tb, serverURL)
 	listener, err := net.Listen("tcp", net.JoinHostPort(loopback, "0"))
 	if err != nil {
 		tb.Fatal(err)
 	}
 
-	p := &Proxy{target: u.Host, flowing: make(chan struct{})}
+	p := &Proxy{tb: tb, target: u.Host, flowing: make(chan struct{})}
 	p.era, p.endEra = context.WithCancel(context.Background())
 	close(p.flowing)
 	u.Host = listener.Addr().String()
@@ -55,6 +53,25 @@ func NewProxy(tb testing.TB, serverURL string) *Proxy {
 		p.wg.Wait()
 	})
 	return p
+}
+
+func withPort(tb testing.TB, serverURL string) *url.URL {
+	tb.Helper()
+	u, err := url.Parse(serverURL)
+	if err != nil || u.Port() == "" {
+		tb.Fatal("a proxy needs a URL with a port")
+	}
+	return u
+}
+
+// MoveTo sends new connections to another server and leaves the open ones where they are, as when a
+// name in the DNS is changed.
+func (p *Proxy) MoveTo(serverURL string) {
+	p.tb.Helper()
+	target := withPort(p.tb, serverURL).Host
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = target
 }
 
 // Cut closes every connection, and hangs up on new ones until Restore.
@@ -98,10 +115,11 @@ func (p *Proxy) serve(client net.Conn) {
 	defer client.Close()
 	p.mu.Lock()
 	ctx, cancel := context.WithCancel(p.era)
+	target := p.target
 	p.mu.Unlock()
 	defer cancel()
 
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", target)
 	if err != nil {
 		return
 	}

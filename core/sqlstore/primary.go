@@ -1,0 +1,238 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// recheckEvery is how long a connection is believed, once it has said whether it takes writes.
+	recheckEvery = 2 * time.Second
+	// returnDelay gives an application time to roll back, and so to return its connection to the pool.
+	returnDelay = 100 * time.Millisecond
+	// idleCheckTimeout bounds a check of all idle connections.
+	idleCheckTimeout = 5 * time.Second
+)
+
+// ErrReadOnly is what [Borrowed.CheckWritable] returns for a standby or a demoted primary.
+var ErrReadOnly = errors.New("the server is read-only: connect to the primary")
+
+// Pool is an application's pool, whose transactions have type T.
+type Pool[T any] interface {
+	Borrow(ctx context.Context) (Borrowed[T], error)
+	// Idle counts the connections that are open and not in use.
+	Idle() int
+	// ExecInTx is [Config.ExecInTx].
+	ExecInTx(ctx context.Context, tx T, s Statement) error
+}
+
+// Borrowed is one connection of a [Pool], until it is released or discarded.
+type Borrowed[T any] interface {
+	DB
+	// Begin is [Config.Begin].
+	Begin(ctx context.Context) (Transaction[T], error)
+	// ID is comparable, and the same each time that the connection is borrowed.
+	ID() any
+	// CheckWritable asks the server, and returns [ErrReadOnly] if that isn't a primary.
+	CheckWritable(ctx context.Context) error
+	// Release returns the connection to the pool.
+	Release()
+	// Discard closes the connection, so that the pool opens another.
+	Discard(ctx context.Context)
+}
+
+// Primary is a [DB] that follows a failover.
+//
+// A pool keeps its connections to the old primary if that stays up as a standby, or if it comes back
+// as one before the address has moved. Writes fail there, and reads get old data without any error.
+// So Primary asks a connection whether it takes writes: at its first use, every few seconds after
+// that, and after any error. It closes those that don't, and the pool connects to the address afresh.
+type Primary[T any] struct {
+	pool         Pool[T]
+	answers      answers
+	checkingIdle atomic.Bool
+}
+
+// NewPrimary doesn't touch the database.
+func NewPrimary[T any](pool Pool[T]) *Primary[T] { return &Primary[T]{pool: pool} }
+
+// purpose is what a connection is borrowed for.
+type purpose int
+
+const (
+	// forReading makes do with a read-only server if the address leads to no other, so that a
+	// replica can be inspected, as can the primary through a read-only role.
+	forReading purpose = iota
+	forWriting
+)
+
+// Query implements [Conn].
+func (p *Primary[T]) Query(ctx context.Context, s Statement, dest []any, each func() bool) error {
+	return p.use(ctx, forReading, func(conn DB) error { return conn.Query(ctx, s, dest, each) })
+}
+
+// Exec implements [Conn].
+func (p *Primary[T]) Exec(ctx context.Context, s Statement) (affected int64, err error) {
+	err = p.use(ctx, forWriting, func(conn DB) error {
+		affected, err = conn.Exec(ctx, s)
+		return err
+	})
+	return affected, err
+}
+
+// InTx implements [DB].
+func (p *Primary[T]) InTx(ctx context.Context, f func(Conn) error) error {
+	return p.use(ctx, forWriting, func(conn DB) error { return conn.InTx(ctx, f) })
+}
+
+// Begin is [Config.Begin]. The transaction keeps its connection until Rollback is called.
+func (p *Primary[T]) Begin(ctx context.Context) (Transaction[T], error) {
+	conn, _, err := p.borrow(ctx, forWriting)
+	if err != nil {
+		return Transaction[T]{}, err
+	}
+	tx, err := conn.Begin(ctx)
+	if err != nil {
+		p.answers.forget(conn.ID())
+		conn.Release()
+		return Transaction[T]{}, err
+	}
+	return Transaction[T]{
+		Native: tx.Native, Conn: watchedConn{tx.Conn, func() { p.answers.forget(conn.ID()) }}, Commit: tx.Commit,
+		Rollback: func(ctx context.Context) error {
+			defer conn.Release()
+			return tx.Rollback(ctx)
+		},
+	}, nil
+}
+
+// ExecInTx is [Config.ExecInTx]. The transaction's connection is the application's for now, so after
+// an error it can be checked only when it is back in the pool.
+func (p *Primary[T]) ExecInTx(ctx context.Context, tx T, s Statement) error {
+	err := p.pool.ExecInTx(ctx, tx, s)
+	if err != nil && ctx.Err() == nil {
+		p.CheckIdle(ctx)
+	}
+	return err
+}
+
+func (p *Primary[T]) use(ctx context.Context, why purpose, f func(DB) error) error {
+	conn, writable, err := p.borrow(ctx, why)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	if err = f(conn); err == nil {
+		return nil
+	}
+	p.answers.forget(conn.ID())
+	if !writable { // some reads fail on a standby, with an error that doesn't say what to do
+		return fmt.Errorf("%w; %w", err, ErrReadOnly)
+	}
+	return err
+}
+
+// borrow discards unfit connections until it finds a fit one, or has used up those that were idle.
+func (p *Primary[T]) borrow(ctx context.Context, why purpose) (conn Borrowed[T], writable bool, err error) {
+	for idle, discarded := p.pool.Idle(), 0; ; discarded++ {
+		conn, err := p.pool.Borrow(ctx)
+		if err != nil {
+			return nil, false, err
+		}
+		if writable, known := p.answers.get(conn.ID()); writable || known && why == forReading {
+			return conn, writable, nil
+		}
+		isLast := discarded >= idle
+		switch err := conn.CheckWritable(ctx); {
+		case err == nil:
+			if discarded > 0 {
+				p.CheckIdle(ctx) // the address has moved, and the application may have returned more old connections
+			}
+			p.answers.set(conn.ID(), true)
+			return conn, true, nil
+		case ctx.Err() != nil:
+			conn.Release()
+			return nil, false, err
+		case isLast && why == forReading && errors.Is(err, ErrReadOnly):
+			p.answers.set(conn.ID(), false)
+			return conn, false, nil
+		default:
+			if conn.Discard(ctx); isLast {
+				return nil, false, err
+			}
+		}
+	}
+}
+
+// CheckIdle checks the pool's idle connections, in the background and after a moment.
+func (p *Primary[T]) CheckIdle(ctx context.Context) {
+	if !p.checkingIdle.CompareAndSwap(false, true) {
+		return
+	}
+	time.AfterFunc(returnDelay, func() {
+		defer p.checkingIdle.Store(false)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), idleCheckTimeout)
+		defer cancel()
+		// Each good connection is kept to the end, or the pool would lend the same one again.
+		for left := p.pool.Idle(); left > 0 && p.pool.Idle() > 0; left-- {
+			conn, err := p.pool.Borrow(ctx)
+			if err != nil {
+				return
+			}
+			if conn.CheckWritable(ctx) == nil || ctx.Err() != nil {
+				defer conn.Release()
+			} else {
+				conn.Discard(ctx)
+			}
+		}
+	})
+}
+
+// watchedConn calls failed after each write that fails.
+type watchedConn struct {
+	Conn
+	failed func()
+}
+
+func (c watchedConn) Exec(ctx context.Context, s Statement) (int64, error) {
+	affected, err := c.Conn.Exec(ctx, s)
+	if err != nil {
+		c.failed()
+	}
+	return affected, err
+}
+
+// answers remembers which connections take writes. It forgets all of them every few seconds, which
+// also clears out those that the pool has closed.
+type answers struct {
+	mu       sync.Mutex
+	writable map[any]bool
+	expires  time.Time
+}
+
+func (a *answers) get(id any) (writable, known bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if now := time.Now(); now.After(a.expires) {
+		a.writable, a.expires = make(map[any]bool), now.Add(recheckEvery)
+	}
+	writable, known = a.writable[id]
+	return writable, known
+}
+
+// set follows a get.
+func (a *answers) set(id any, writable bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.writable[id] = writable
+}
+
+func (a *answers) forget(id any) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.writable, id)
+}

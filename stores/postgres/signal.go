@@ -71,13 +71,14 @@ func newSignal(db sqlstore.DB, pool connector, cfg Config) *signal {
 }
 
 // send has the topics of refs announced.
-func (s *signal) send(refs []outbox.Ref) {
+func (s *signal) send(ctx context.Context, refs []outbox.Ref) {
 	notified := s.enqueue(refs)
 	if notified == nil {
 		return
 	}
 	select {
 	case <-notified:
+	case <-ctx.Done():
 	case <-time.After(longestWait): // as behind a pooler with no connection to spare, so don't wait again
 		s.mu.Lock()
 		defer s.mu.Unlock()

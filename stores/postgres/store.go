@@ -47,7 +47,7 @@ func newStore[T any](base sqlstore.Config[T], connect connector, cfg Config) (*s
 func (s *store[T]) Add(ctx context.Context, tx T, messages ...outbox.Message) ([]outbox.Ref, error) {
 	refs, err := s.shared.Add(ctx, tx, messages...)
 	if err == nil && s.signal != nil {
-		s.signal.send(refs)
+		s.signal.send(ctx, refs)
 	}
 	return refs, err
 }

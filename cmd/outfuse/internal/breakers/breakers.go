@@ -12,6 +12,7 @@ import (
 
 	"github.com/outfuse/outfuse/breakers/redis"
 	"github.com/outfuse/outfuse/cmd/outfuse/internal/secrets"
+	"github.com/outfuse/outfuse/cmd/outfuse/internal/urlquery"
 	"github.com/outfuse/outfuse/core/breaker"
 )
 
@@ -32,6 +33,9 @@ func Open(rawURL string) (Store, error) {
 	u, err := url.Parse(rawURL)
 	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Host == "" {
 		return Store{}, errors.New("--breakers must be " + Forms + ", with a host, and special characters percent-encoded")
+	}
+	if err := urlquery.CheckRepeats(rawURL); err != nil {
+		return Store{}, fmt.Errorf("--breakers: %w", err)
 	}
 	query := u.Query()
 	key := query.Get("key")

@@ -36,7 +36,11 @@ func openMongoDB(_ context.Context, opts Options) (Store, error) {
 	case opts.Schema != "":
 		return nil, errors.New("--schema does not apply to MongoDB: name the database in the URL")
 	}
-	client, err := mongo.Connect(options.Client().SetAppName("outfuse").SetServerSelectionTimeout(connectTimeout).ApplyURI(opts.URL))
+	settings := options.Client().SetAppName("outfuse").SetServerSelectionTimeout(connectTimeout).ApplyURI(opts.URL)
+	if settings.Direct != nil && *settings.Direct {
+		followAddress(settings)
+	}
+	client, err := mongo.Connect(settings)
 	if err != nil {
 		return nil, fmt.Errorf("--store: %w", err)
 	}

@@ -71,18 +71,8 @@ func withoutURL(err error) error {
 }
 
 func (s *postgresStore) Commit(ctx context.Context, messages []outbox.Message) error {
-	tx, err := s.pool.Begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback(ctx) }()
-	if _, err := s.Add(ctx, tx, messages...); err != nil {
-		return err
-	}
-	if err := tx.Commit(ctx); err != nil {
-		return fmt.Errorf("%w: %w", ErrInDoubt, err)
-	}
-	return nil
+	_, err := s.AddAndCommit(ctx, messages...)
+	return err
 }
 
 func (*postgresStore) Limits() jsonl.Limits { return jsonl.Limits{} }

@@ -4,18 +4,16 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"fmt"
 
 	"github.com/outfuse/outfuse/cmd/outfuse/internal/jsonl"
 	"github.com/outfuse/outfuse/core/outbox"
-	"github.com/outfuse/outfuse/core/sqlstore"
 )
 
 // sqlBackend is what each module's store on database/sql provides.
 type sqlBackend interface {
 	outbox.Store
 	outbox.Watcher
-	outbox.Writer[sqlstore.Tx]
+	AddAndCommit(ctx context.Context, messages ...outbox.Message) ([]outbox.Ref, error)
 	Migrate(ctx context.Context) error
 	Migrations() ([]outbox.Migration, error)
 }
@@ -36,18 +34,8 @@ func newPool(connector driver.Connector) *sql.DB {
 }
 
 func (s *sqlStore) Commit(ctx context.Context, messages []outbox.Message) error {
-	tx, err := s.db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback() }()
-	if _, err := s.Add(ctx, tx, messages...); err != nil {
-		return err
-	}
-	if err := tx.Commit(); err != nil {
-		return fmt.Errorf("%w: %w", ErrInDoubt, err)
-	}
-	return nil
+	_, err := s.AddAndCommit(ctx, messages...)
+	return err
 }
 
 func (s *sqlStore) Limits() jsonl.Limits { return s.limits }

@@ -14,7 +14,9 @@ import (
 
 	"github.com/outfuse/outfuse/cmd/outfuse/internal/jsonl"
 	"github.com/outfuse/outfuse/cmd/outfuse/internal/secrets"
+	"github.com/outfuse/outfuse/cmd/outfuse/internal/urlquery"
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/core/sqlstore"
 	"github.com/outfuse/outfuse/core/storekit"
 )
 
@@ -31,7 +33,7 @@ const (
 )
 
 // ErrInDoubt marks a commit that failed without proof that it had no effect.
-var ErrInDoubt = errors.New("the commit was not confirmed")
+var ErrInDoubt = sqlstore.ErrInDoubt
 
 // Store is a store that owns its connections.
 type Store interface {
@@ -88,6 +90,10 @@ func Open(ctx context.Context, opts Options) (Store, error) {
 	// Go's parser drops a parameter that has a semicolon, be it the database or TLS.
 	if strings.Contains(rest[strings.LastIndex(rest, "@")+1:], ";") {
 		return nil, errors.New("--store: start the URL's parameters with ?, separate them with &, and write ; as %3B")
+	}
+	// MongoDB's URLs list several sets of tags by repeating this parameter.
+	if err := urlquery.CheckRepeats(opts.URL, "readPreferenceTags"); err != nil {
+		return nil, fmt.Errorf("--store: %w", err)
 	}
 	return open(ctx, opts)
 }

@@ -76,15 +76,22 @@ func (r *bulkReply) addToBatch(m outbox.Shelved) {
 }
 
 func (h *handler) replay(ctx context.Context, r bulkRequest) (bulkReply, error) {
-	return h.bulk(ctx, r, func(f Filter) (int, error) { return h.admin.Replay(ctx, f, ReplayOptions{}) })
+	filters, err := r.filters()
+	if err != nil {
+		return bulkReply{}, err
+	}
+	return h.bulk(ctx, r, filters, func(f Filter) (int, error) { return h.admin.Replay(ctx, f, ReplayOptions{}) })
 }
 
 func (h *handler) drop(ctx context.Context, r bulkRequest) (bulkReply, error) {
-	return h.bulk(ctx, r, func(f Filter) (int, error) { return h.admin.Drop(ctx, f, DropOptions{All: true}) })
+	filters, err := r.filters()
+	if err != nil {
+		return bulkReply{}, err
+	}
+	return h.bulk(ctx, r, mapped(filters, Filter.ForDrop), func(f Filter) (int, error) { return h.admin.Drop(ctx, f, DropOptions{All: true}) })
 }
 
-func (h *handler) bulk(ctx context.Context, r bulkRequest, act func(Filter) (int, error)) (reply bulkReply, err error) {
-	filters, err := r.filters()
+func (h *handler) bulk(ctx context.Context, r bulkRequest, filters []Filter, act func(Filter) (int, error)) (reply bulkReply, err error) {
 	counted := func(outbox.Shelved) {}
 	if r.Batches {
 		counted = reply.addToBatch

@@ -30,6 +30,12 @@ func (a *Admin) Reset(ctx context.Context, name breaker.Name) error {
 	return err
 }
 
+// Breaker reads one breaker. If the breakers' store doesn't answer, it returns what was last known.
+func (a *Admin) Breaker(ctx context.Context, name breaker.Name) BreakerStatus {
+	a.refreshBreakers(ctx)
+	return breakerStatus(a.cfg.Breakers.Status(name))
+}
+
 // ordered is what an order has made of a breaker.
 type ordered struct {
 	BreakerStatus

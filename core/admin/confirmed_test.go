@@ -170,3 +170,21 @@ func TestAPurgeIsRefusedIfAnOpenTransactionHasCommittedIntoItsBacklog(t *testing
 		f.wantPending("t", "uncounted", "counted", "later")
 	})
 }
+
+func TestADropSparesWhatAConsumerWillRetryUnlessItIsNamed(t *testing.T) {
+	virtually(t, admin.Config{}, func(ctx context.Context, f *fixture) {
+		for _, id := range []string{"retrying", "also retrying"} {
+			f.shelve("t", id, outbox.Label{State: outbox.Dead, Subscription: "mail", Reason: outbox.ReasonRedelivered, Due: time.Now()})
+		}
+		f.shelve("t", "hopeless", outbox.Label{State: outbox.Quarantined, Subscription: "mail"})
+		f.shelve("t", "refused", outbox.Label{State: outbox.Dead})
+		c := f.serve(admin.HandlerConfig{Token: "right"})
+		c.want(200, `"count":2,`, `POST /api/dead/drop {"topic":"t","dry_run":true}`, bearer)
+		c.want(200, `"count":4,`, `POST /api/dead/replay {"topic":"t","dry_run":true}`, bearer)
+		f.wantCount(2)(f.Drop(ctx, admin.Filter{Topic: "t"}, admin.DropOptions{}))
+		f.wantListed(admin.Filter{}, "retrying", "also retrying")
+
+		f.wantCount(1)(f.Drop(ctx, admin.Filter{ID: "retrying"}, admin.DropOptions{}))
+		c.want(200, `"count":1,`, `POST /api/dead/drop {"topic":"t","states":["dead"]}`, bearer)
+	})
+}

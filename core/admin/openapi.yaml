@@ -248,6 +248,7 @@ paths:
     post:
       operationId: drop
       summary: Delete messages for good
+      description: It spares the dead letters that a consumer will retry, unless `states`, `id` or `shelf_ids` is given.
       security: [{ token: [] }]
       requestBody: { $ref: "#/components/requestBodies/Bulk" }
       responses:

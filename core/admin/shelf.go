@@ -33,10 +33,25 @@ type Filter struct {
 
 	// only, if set, is the messages that were counted: see [Admin.Pin].
 	only *fingerprints
+	// dropping is set by [Filter.ForDrop].
+	dropping bool
+}
+
+// ForDrop returns the filter as [Admin.Drop] applies it, for counting or listing beforehand.
+//
+// A consumer's dead letter is waiting for its next try, and may be a healthy message that only had
+// to leave the broker. So a drop spares it, unless the filter gives its state, id or shelf id.
+func (f Filter) ForDrop() Filter {
+	f.dropping = true
+	return f
 }
 
 // spares reports whether f leaves out a message for a reason that a store's query can't express.
 func (f Filter) spares(m outbox.Shelved) bool {
+	willBeRetried := m.Subscription != "" && m.State == outbox.Dead
+	if isNamed := len(f.States) > 0 || f.ID != "" || f.ShelfID != ""; f.dropping && willBeRetried && !isNamed {
+		return true
+	}
 	return !f.Until.IsZero() && m.ShelvedAt.After(f.Until) || f.only != nil && !f.only.has(m.Slot)
 }
 
@@ -147,11 +162,12 @@ type DropOptions struct {
 }
 
 // Drop deletes the messages that match for good, and returns how many, even with an error.
+// It spares those that a consumer will retry: see [Filter.ForDrop].
 func (a *Admin) Drop(ctx context.Context, f Filter, opts DropOptions) (int, error) {
 	if !opts.All && !f.narrows() {
 		return 0, misuse("the filter matches every message: narrow it, or set All")
 	}
-	return a.change(ctx, ActionDrop, f, pageSize, opts.Progress, func(page []outbox.Shelved) (int, error) {
+	return a.change(ctx, ActionDrop, f.ForDrop(), pageSize, opts.Progress, func(page []outbox.Shelved) (int, error) {
 		var r outbox.SlotsRequest
 		for _, m := range page {
 			r.Slots = append(r.Slots, m.Slot)

@@ -115,7 +115,7 @@ func TestADroppedDeadLetterStaysDropped(t *testing.T) {
 		r.shelve("shop")
 		c := r.start(consumer.Config{Handlers: r.only(func(context.Context, outbox.Message) error { time.Sleep(2 * time.Second); return errBad })})
 		time.Sleep(time.Second)
-		_, err := r.admin.Drop(t.Context(), admin.Filter{}, admin.DropOptions{All: true})
+		_, err := r.admin.Drop(t.Context(), admin.Filter{States: []outbox.State{outbox.Dead}}, admin.DropOptions{All: true})
 		r.ok(err)
 		time.Sleep(time.Minute)
 		r.wantShelf(0, 0)
@@ -131,7 +131,7 @@ func TestADeadLetterDroppedInAPauseIsNotHandled(t *testing.T) {
 			virtually(t, func(t *testing.T, r *rig) {
 				email := r.service("email", guard.Config{Cooldown: 5 * time.Second})
 				r.holdALetter(r.store, email)
-				_, err := r.admin.Drop(t.Context(), admin.Filter{}, admin.DropOptions{All: true})
+				_, err := r.admin.Drop(t.Context(), admin.Filter{States: []outbox.State{outbox.Dead}}, admin.DropOptions{All: true})
 				r.ok(err)
 				if wait == 0 {
 					r.ok(email.Reset(t.Context()))
@@ -188,7 +188,7 @@ func TestADroppedDeadLetterIsNotReportedAsQuarantined(t *testing.T) {
 		r.shelve("shop")
 		c := r.start(consumer.Config{MaxAttempts: 1, Handlers: r.only(func(context.Context, outbox.Message) error { time.Sleep(2 * time.Second); return errBad })})
 		time.Sleep(time.Second)
-		_, err := r.admin.Drop(t.Context(), admin.Filter{}, admin.DropOptions{All: true})
+		_, err := r.admin.Drop(t.Context(), admin.Filter{States: []outbox.State{outbox.Dead}}, admin.DropOptions{All: true})
 		r.ok(err)
 		if time.Sleep(time.Minute); c.Stats().Quarantined != 0 {
 			t.Errorf("%+v", c.Stats())

@@ -206,3 +206,20 @@ func TestASkipIsNotRepeatedOnAReplayedMessage(t *testing.T) {
 		t.Errorf("there are %d dead letters", got)
 	}
 }
+
+func TestDropAllSparesWhatAConsumerWillRetry(t *testing.T) {
+	s := newSite(t, admin.HandlerConfig{Token: "t"})
+	s.bury("a", 1)
+	s.shelve(outbox.Message{Topic: "a", ID: "retrying"}, outbox.Label{Subscription: "mail", State: outbox.Dead, Reason: outbox.ReasonRedelivered})
+	b := s.signIn()
+	b.click("#to-dead")
+	b.awaitCount("#letters > li", 2)
+	b.click("#drop")
+	b.wantQuestion("Drop 1 message?")
+	b.await("#question", "except any that consumers are still retrying")
+	b.click("#confirm")
+	b.awaitCount("#letters > li", 1)
+	b.click("#letters input")
+	b.click("#drop")
+	b.wantQuestion("Drop 1 message?")
+}

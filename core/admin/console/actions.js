@@ -95,18 +95,30 @@ export const purge = (topic) =>
   });
 
 const changes = {
-  replay: { verb: "Replay", done: "Replayed", text: "Each gets a fresh start with its own id, behind the later messages of its key." },
-  drop: { verb: "Drop", done: "Dropped", text: "Dropping deletes for good: what is dropped can't be replayed.", danger: true },
+  replay: {
+    verb: "Replay",
+    done: "Replayed",
+    text: "Each gets a fresh start with its own id, behind the later messages of its key.",
+    none: "No messages match.",
+  },
+  drop: {
+    verb: "Drop",
+    done: "Dropped",
+    text: "Dropping deletes for good: what is dropped can't be replayed.",
+    none: "There is nothing to drop. To drop what consumers are still retrying, tick it, or choose the state “dead”.",
+    danger: true,
+  },
 };
 
-function scopeOf({ shelf_ids, topic, subscription, id, reason, since, states }, found) {
+function scopeOf(action, { shelf_ids, topic, subscription, id, reason, since, states }, found) {
   if (shelf_ids) {
     const missing = shelf_ids.length - found;
     return `Only what you picked${missing > 0 ? `, less ${count(missing)} of the ${count(shelf_ids.length)}, gone or outside the filters` : ""}.`;
   }
   const filters = Object.entries({ topic, subscription, id, reason, state: states?.[0] }).filter(([, value]) => value);
   const terms = [...filters.map(([name, value]) => `${name} “${value}”`), ...(since ? [`since ${date(since)}`] : [])];
-  const retrying = !states || states[0] === "dead" ? ", with any that consumers are still retrying" : "";
+  const spared = action === "drop" && !states && !id;
+  const retrying = !states || states[0] === "dead" ? `, ${spared ? "except" : "with"} any that consumers are still retrying` : "";
   return `${terms.length > 0 ? `All that match ${terms.join(", ")}` : "All, of every topic and subscription"}${retrying}.`;
 }
 
@@ -135,12 +147,12 @@ async function plan(path, selection) {
 // change replays or drops what matches now, and nothing that dies while the operator is being asked.
 export const change = (action, selection) =>
   act(action, async () => {
-    const { verb, done: past, text, danger } = changes[action];
+    const { verb, done: past, text, none, danger } = changes[action];
     const path = `api/dead/${action}`;
     const { total, more, requests } = await plan(path, selection);
-    if (total === 0) return toast(selection.shelf_ids ? "None of the selected messages is still there, within the filters." : "No messages match.");
+    if (total === 0) return toast(selection.shelf_ids ? "None of the selected messages is still there, within the filters." : none);
     const title = `${verb} ${more ? "the oldest " : ""}${some(total, "message")}?`;
-    if ((await ask({ title, text: `${scopeOf(selection, total)} ${text}`, verb, danger })) === null) return;
+    if ((await ask({ title, text: `${scopeOf(action, selection, total)} ${text}`, verb, danger })) === null) return;
     let done = 0;
     for (const request of requests) {
       done += (await post(path, request)).count;

@@ -32,3 +32,15 @@ func TestTheStatusSaysWhenNothingSweeps(t *testing.T) {
 	s.says("send")
 	s.says("status", "no sweeper")
 }
+
+func TestAnOrderSaysWhatItDidToAnEarlierHold(t *testing.T) {
+	s := newShell(t)
+	s.says("migrate")
+	s.says("hold orders --reason migration")
+	s.says("hold orders --reason drill", "already held", `"migration"`)
+	s.says("reset orders", "lifted a hold", `"migration"`)
+	s.says("trip orders")
+	if out := s.says("reset orders"); strings.Contains(out, "hold") {
+		t.Error(out)
+	}
+}

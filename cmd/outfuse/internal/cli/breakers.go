@@ -20,7 +20,7 @@ func (a *app) trip(cmd *cobra.Command) {
 	cmd.Example = `  outfuse trip orders --reason "the receiver is restarting"`
 
 	reason := reasonFlag(cmd)
-	a.order(cmd, "Tripped %s %q for one cooldown.", func(ctx context.Context, operator *admin.Admin, name breaker.Name) error {
+	a.order(cmd, "Tripped %s %q for one cooldown.", "It had been held, for the reason %q.", func(ctx context.Context, operator *admin.Admin, name breaker.Name) error {
 		return operator.Trip(ctx, name, *reason)
 	})
 }
@@ -33,7 +33,7 @@ func (a *app) hold(cmd *cobra.Command) {
   outfuse hold --dependency email`
 
 	reason := reasonFlag(cmd)
-	a.order(cmd, "Holding %s %q until it is reset. Running processes stop within two sweeps.", func(ctx context.Context, operator *admin.Admin, name breaker.Name) error {
+	a.order(cmd, "Holding %s %q until it is reset. Running processes stop within two sweeps.", "It was already held, and keeps the reason %q.", func(ctx context.Context, operator *admin.Admin, name breaker.Name) error {
 		return operator.Hold(ctx, name, *reason)
 	})
 }
@@ -44,7 +44,7 @@ func (a *app) reset(cmd *cobra.Command) {
 	cmd.Long = "Close a breaker in every running process, without waiting for a trial."
 	cmd.Example = `  outfuse reset orders`
 
-	a.order(cmd, "The breaker of %s %q is closed.", func(ctx context.Context, operator *admin.Admin, name breaker.Name) error {
+	a.order(cmd, "The breaker of %s %q is closed.", "That lifted a hold, whose reason was %q.", func(ctx context.Context, operator *admin.Admin, name breaker.Name) error {
 		return operator.Reset(ctx, name)
 	})
 }
@@ -56,7 +56,8 @@ func reasonFlag(cmd *cobra.Command) *string {
 }
 
 // order completes a command that acts on one breaker. The format of done takes its kind and name.
-func (a *app) order(cmd *cobra.Command, done string, give func(context.Context, *admin.Admin, breaker.Name) error) {
+// That of ifHeld takes the reason for a hold that the order found.
+func (a *app) order(cmd *cobra.Command, done, ifHeld string, give func(context.Context, *admin.Admin, breaker.Name) error) {
 	dependency := cmd.Flags().Bool("dependency", false, "NAME is a consumer's dependency, not a topic")
 	subscription := cmd.Flags().Bool("subscription", false, "NAME is a consumer's subscription, not a topic")
 	settings.Scope(cmd, "dependency", "subscription")
@@ -79,10 +80,15 @@ func (a *app) order(cmd *cobra.Command, done string, give func(context.Context, 
 			name = breaker.Subscription(args[0])
 		}
 		return a.withAdmin(ctx, func(operator *admin.Admin) error {
+			before := operator.Breaker(ctx, name)
 			if err := give(ctx, operator, name); err != nil {
 				return err
 			}
-			if err := a.say(done, name.Kind, name.Name); err != nil || name.Kind != breaker.KindTopic {
+			outcome := fmt.Sprintf(done, name.Kind, name.Name)
+			if before.Breaker == breaker.Held { // perhaps by someone else, since this operator last looked
+				outcome += "\n" + fmt.Sprintf(ifHeld, before.LastError)
+			}
+			if err := a.say("%s", outcome); err != nil || name.Kind != breaker.KindTopic {
 				return err
 			}
 			if kind, found := namesake(ctx, operator, name.Name); found {

@@ -60,9 +60,12 @@ func (a *app) deadReplay(cmd *cobra.Command) {
 	})
 }
 
+const sparedByDrop = "Those that a consumer will retry are spared, unless you give their ids or --state dead."
+
 func (a *app) deadDrop(cmd *cobra.Command) {
 	cmd.Use = "drop [ID...]"
 	cmd.Short = "Delete messages for good"
+	cmd.Long = "Delete the selected messages for good.\n" + sparedByDrop
 	cmd.Example = `  outfuse dead drop --topic orders --reason expired
   outfuse dead drop --all --yes`
 
@@ -71,6 +74,7 @@ func (a *app) deadDrop(cmd *cobra.Command) {
 		if err := cmp.Or(selected.take(ids), consent.possible()); err != nil {
 			return err
 		}
+		selected.filter = selected.filter.ForDrop()
 		return a.withAdmin(ctx, func(operator *admin.Admin) error {
 			filters, total, err := selected.pin(ctx, operator)
 			if total > 0 {
@@ -84,6 +88,9 @@ func (a *app) deadDrop(cmd *cobra.Command) {
 			})
 			if err != nil {
 				return partly(ctx, "dropped", done, total, err)
+			}
+			if total == 0 && len(selected.filter.States) == 0 {
+				return a.say("Dropped 0 messages. " + sparedByDrop)
 			}
 			return a.say("Dropped %s.", display.Count(done, "message"))
 		})

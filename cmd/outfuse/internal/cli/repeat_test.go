@@ -75,3 +75,24 @@ func TestARepeatedListAddsUp(t *testing.T) {
 	}
 	s.says("__complete dead list --topic a --state ''", "dispatched")
 }
+
+func TestTheListsOfConsumeAddUp(t *testing.T) {
+	consume, _, err := cli.Grammar().Find([]string{"consume"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var lists int
+	consume.Flags().VisitAll(func(flag *pflag.Flag) {
+		if kind, _ := pflag.UnquoteUsage(flag); kind != "LIST" {
+			return
+		}
+		lists++
+		err := consume.ParseFlags([]string{"--" + flag.Name, "a,b", "--" + flag.Name, "c"})
+		if got := flag.Value.String(); err != nil || !strings.Contains(got, "a,b,c") {
+			t.Errorf("--%s is %q (%v)", flag.Name, got, err)
+		}
+	})
+	if lists < 2 {
+		t.Errorf("consume has only %d lists", lists)
+	}
+}

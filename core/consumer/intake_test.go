@@ -177,9 +177,9 @@ func TestDeadLettersInABrokerOutlastItsLimitAndKeepTheirLabel(t *testing.T) {
 	})
 }
 
-// redelivered has the broker deliver what was sent so often, without a handler's finishing any.
-func (r *rig) redelivered(times int) {
-	for range times {
+// redeliverTenTimes brings every message that was sent to the default of MaxRedeliveries.
+func (r *rig) redeliverTenTimes() {
+	for range 10 {
 		sub, err := r.source.Source.Subscribe(r.t.Context(), outbox.SubscribeRequest{Window: len(r.sent)})
 		r.ok(err)
 		_, err = sub.Receive(r.t.Context(), len(r.sent))
@@ -191,7 +191,7 @@ func (r *rig) redelivered(times int) {
 func TestAPausedConsumerRescuesWhatTheBrokerHasSentAhead(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
 		r.send(20, 1)
-		r.redelivered(10)
+		r.redeliverTenTimes()
 		other, err := r.source.Source.Subscribe(t.Context(), outbox.SubscribeRequest{Window: 20})
 		r.ok(err)
 		_, err = other.Receive(t.Context(), 20)
@@ -211,7 +211,7 @@ func TestAPausedConsumerRescuesWhatTheBrokerHasSentAhead(t *testing.T) {
 func TestAStopLetsARescueFinish(t *testing.T) {
 	virtually(t, func(_ *testing.T, r *rig) {
 		r.send(20, 1)
-		r.redelivered(10)
+		r.redeliverTenTimes()
 		r.store.putTime = time.Second
 		r.restart(1, time.Millisecond, consumer.Config{Handlers: r.taking(callTime)})
 		r.wantShelf(20, 0)
@@ -224,7 +224,7 @@ func TestAStopLetsARescueFinish(t *testing.T) {
 func TestAMessageThatTheStoreWontTakeStillReachesItsHandler(t *testing.T) {
 	virtually(t, func(_ *testing.T, r *rig) {
 		r.send(20, 1)
-		r.redelivered(10)
+		r.redeliverTenTimes()
 		r.store.full.Store(true)
 		r.start(consumer.Config{Handlers: r.taking(callTime)})
 		time.Sleep(time.Second)
@@ -259,7 +259,7 @@ func TestARescueChangesNothingForAnUnknownType(t *testing.T) {
 	for skip, quarantined := range map[bool]int{true: 0, false: 1} {
 		virtually(t, func(_ *testing.T, r *rig) {
 			r.send(1, 1, typed("new"))
-			r.redelivered(10)
+			r.redeliverTenTimes()
 			handlers := r.taking(callTime)
 			handlers[0].Type = "old"
 			r.start(consumer.Config{Handlers: handlers, SkipUnknown: skip})

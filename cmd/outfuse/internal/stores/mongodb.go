@@ -38,7 +38,7 @@ func openMongoDB(_ context.Context, opts Options) (Store, error) {
 	}
 	settings := options.Client().SetAppName("outfuse").SetServerSelectionTimeout(connectTimeout).ApplyURI(opts.URL)
 	if settings.Direct != nil && *settings.Direct {
-		followAddress(settings)
+		followAddress(opts.URL, settings)
 	}
 	client, err := mongo.Connect(settings)
 	if err != nil {

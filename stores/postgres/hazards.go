@@ -60,8 +60,11 @@ SELECT coalesce((` + selectHidden + `), ''),
         WHEN seqcycle THEN 'has CYCLE'
         WHEN relpersistence = 'u' THEN 'is unlogged'
     END FROM sequence), ''),
-    EXISTS (SELECT FROM sequence WHERE seqcache > 1 OR seqincrement < 0 OR seqmin < 1),
+    EXISTS (SELECT FROM sequence WHERE ` + outOfOrder + `),
     coalesce(has_table_privilege(to_regclass('{messages}'), 'SELECT') AND has_table_privilege(to_regclass('{positions}'), 'SELECT'), false)`
+
+// outOfOrder picks a sequence whose positions say nothing about the order in which they were drawn.
+const outOfOrder = `(seqcache > 1 OR seqincrement < 0 OR seqmin < 1)`
 
 // selectHidden finds a command that this role may run, but not on every row. Only the policy
 // USING (true) is sure to pass them all. A command that the role may not run fails by itself.
@@ -120,12 +123,15 @@ BEGIN
     INSERT INTO {messages} OVERRIDING USER VALUE SELECT * FROM late ORDER BY position;
 END $$`
 
-// reservePositions is the first step for a sequence whose positions say nothing about order. It
+// reservePositions is the first step for a sequence that is outOfOrder. It
 // restarts the sequence so high that every pending message fits into the gap below its new START.
 // Writers can then go on. MINVALUE 0 keeps sweepers refusing until sortByTime has finished.
 const reservePositions = `DO $$
 DECLARE first_new bigint;
 BEGIN
+    IF NOT EXISTS (SELECT FROM pg_sequence WHERE seqrelid = '{positions}'::regclass AND ` + outOfOrder + `) THEN
+        RETURN; -- another process has mended it
+    END IF;
     {lock_messages};
     SELECT greatest(max(position), ` + lastDrawn + `, 0) + count(*) + 1 INTO first_new FROM {messages};
     ` + makeLogged + `;
@@ -137,6 +143,9 @@ END $$`
 const sortByTime = `DO $$
 DECLARE first_new bigint := (SELECT seqstart FROM pg_sequence WHERE seqrelid = '{positions}'::regclass AND seqmin = 0);
 BEGIN
+    IF first_new IS NULL THEN
+        RETURN; -- another process has mended it
+    END IF;
     WITH timed AS (
         SELECT ctid AS place, topic, message_key, queued_at, position,
             position < 1 OR message_key <> '' AND position < lag(position) OVER (PARTITION BY topic, message_key ORDER BY queued_at, position) AS misplaced

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -54,8 +55,10 @@ func (s *Store) aheadOfClock(ctx context.Context, tails []tail) ([]tail, error) 
 }
 
 // lastWrite is the primary's logical time, which is past each position that it has drawn and committed.
+// Any other member may be catching up, as just after a crash, so for it no position counts as ahead.
 func (s *Store) lastWrite(ctx context.Context) (bson.Timestamp, error) {
 	var hello struct {
+		Primary   bool `bson:"isWritablePrimary"`
 		LastWrite struct {
 			OpTime struct {
 				TS bson.Timestamp `bson:"ts"`
@@ -63,6 +66,9 @@ func (s *Store) lastWrite(ctx context.Context) (bson.Timestamp, error) {
 		} `bson:"lastWrite"`
 	}
 	err := retry(ctx, func(ctx context.Context) error { return s.db.RunCommand(ctx, field("hello", 1)).Decode(&hello) })
+	if !hello.Primary {
+		return bson.Timestamp{T: math.MaxUint32, I: math.MaxUint32}, err
+	}
 	return hello.LastWrite.OpTime.TS, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
+	"github.com/outfuse/outfuse/conformance/matrix/servers"
 	"github.com/outfuse/outfuse/stores/mysql"
 )
 
@@ -21,6 +22,17 @@ func TestATableThatIsNotInnoDBIsRefused(t *testing.T) {
 			suite.Check(t, b.Store.Check(t.Context()))
 		}
 	})
+}
+
+func TestAClusterWithSeveralWritersIsRefused(t *testing.T) {
+	url := servers.PrivateMySQL(t, "--plugin-load-add=group_replication.so", "--group-replication-start-on-boot=OFF").URL
+	root, _ := open(t, url, mysql.Config{})
+	suite.Exec(t, root, "CREATE DATABASE shop")
+	suite.Exec(t, root, "SET GLOBAL auto_increment_increment = 7") // as a group with several writers does
+	_, b := newBackend(t, url+"shop")
+	suite.Check(t, b.Store.Check(t.Context()))
+	suite.Exec(t, root, "SET GLOBAL group_replication_single_primary_mode = OFF")
+	suite.WantUnusable(t, b.Store.Check(t.Context()), "several writers")
 }
 
 // The store has no check for this, because InnoDB rules it out.

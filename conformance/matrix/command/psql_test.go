@@ -110,6 +110,17 @@ func TestMigrateMendsARestoreOfOnlyTheMessages(t *testing.T) {
 	r.wantBodies("restored", "new")
 }
 
+func TestMigrateSaysWhatItMayBeWaitingFor(t *testing.T) {
+	t.Parallel()
+	s := migratedPostgres(t)
+	long := openPsql(t, s.source)
+	long.do("ALTER SEQUENCE outfuse_positions CACHE 100", "BEGIN", insert("a", "open"))
+	migrate := s.run("migrate")
+	eventually(t, "migrate explains its wait", func() bool { return strings.Contains(migrate.stderr.String(), "a long transaction") })
+	long.do("COMMIT")
+	migrate.exits(0)
+}
+
 func TestThePrintedSchemaWorksThroughPsql(t *testing.T) {
 	t.Parallel()
 	s, r := newPostgres(t, servers.Postgres(t)), newReceiver(t)

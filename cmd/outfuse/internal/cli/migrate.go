@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +28,10 @@ Run it after every restore, before the writers start.`
 			if *printOnly {
 				return a.printMigrations(store)
 			}
+			slow := time.AfterFunc(3*time.Second, func() {
+				a.log.Info("still migrating: a long transaction that has used the outbox may have to end first")
+			})
+			defer slow.Stop()
 			if err := store.Migrate(ctx); err != nil {
 				return storeError(ctx, store, err)
 			}

@@ -10,11 +10,17 @@ import (
 
 // Topics implements [outbox.Queue].
 func (s *Store[T]) Topics(ctx context.Context, _ outbox.TopicsQuery) ([]string, error) {
-	if refusal := s.cfg.Dialect.Refusal; refusal != nil {
-		if err := refusal.Inspect(ctx, s.inspect); err != nil {
-			return nil, err
-		}
+	topics, err := s.topics(ctx)
+	if refusal := s.cfg.Dialect.Refusal; err == nil && refusal != nil && refusal.Due(len(topics)) {
+		err = refusal.Inspect(ctx, s.inspect)
 	}
+	if err != nil {
+		return nil, err
+	}
+	return topics, nil
+}
+
+func (s *Store[T]) topics(ctx context.Context) ([]string, error) {
 	var topic string
 	query := func(st Statement) ([]string, error) {
 		return collect(ctx, s, st, []any{&topic}, func() string { return topic })

@@ -36,7 +36,16 @@ func MissingTable(cause error) error {
 // Refusal keeps a running sweeper from sending once its database has become unsafe. Inspecting
 // before each read would cost too much, so a store inspects once a sweep, and its reads go by the result.
 // The zero value is ready for use.
-type Refusal struct{ refusing atomic.Bool }
+type Refusal struct {
+	refusing   atomic.Bool
+	idleSweeps atomic.Int64
+}
+
+// Due reports whether a sweep that has found so many topics should inspect. With none, only every
+// tenth does, which keeps an idle sweeper cheap and still shows it a queue that only seems empty.
+func (r *Refusal) Due(topics int) bool {
+	return topics > 0 || r.refusing.Load() || r.idleSweeps.Add(1)%10 == 0
+}
 
 // Inspect calls inspect, and remembers whether that refused with [outbox.ErrSchema]. Call it from Topics.
 func (r *Refusal) Inspect(ctx context.Context, inspect func(context.Context) error) error {

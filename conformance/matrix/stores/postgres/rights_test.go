@@ -79,10 +79,25 @@ func TestRowSecurityThatHidesRowsIsNamed(t *testing.T) {
 			}
 			reason := "row security hides rows of outfuse_messages from " + c.hidden + " by the role " + relay.name
 			suite.WantUnusable(t, relay.store.Check(t.Context()), reason)
-			_, err := relay.store.Topics(t.Context(), outbox.TopicsQuery{}) // as a sweeper that is running would
-			suite.WantUnusable(t, err, reason)
 		})
 	}
+}
+
+func TestARunningSweeperNoticesThatItsQueueOnlySeemsEmpty(t *testing.T) {
+	dsn := servers.Postgres(t)
+	db, _ := migrated(t, dsn)
+	relay := newRole(t, dsn)
+	suite.Exec(t, db, insertText, "hidden")
+	suite.Exec(t, db, grantSweeping+relay.name+"; ALTER TABLE outfuse_messages ENABLE ROW LEVEL SECURITY")
+	sweep := func() error {
+		_, err := relay.store.Topics(t.Context(), outbox.TopicsQuery{})
+		return err
+	}
+	for range 9 {
+		suite.Check(t, sweep()) // an idle sweep costs no further query
+	}
+	suite.WantUnusable(t, sweep(), "row security")
+	suite.WantUnusable(t, sweep(), "row security")
 }
 
 func TestRowSecurityHidesRowsFromTheOwnerOnlyIfForced(t *testing.T) {

@@ -16,7 +16,7 @@ runs:
     - shell: bash
       run: |
         sudo apt-get update -qq
-        sudo apt-get install -y -qq --no-install-recommends pgbouncer postgresql-client kcat prometheus
+        sudo apt-get install -y -qq --no-install-recommends pgbouncer postgresql-client kcat prometheus nginx
         # The tests take the first browser that starts with its sandbox. The runner's chromium can't, since
         # Ubuntu 24.04 allows that only under an AppArmor profile, which Chrome and Chromium's snap have.
         command -v google-chrome || sudo apt-get install -y -qq chromium-browser

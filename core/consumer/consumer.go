@@ -106,6 +106,8 @@ func (c *Consumer) Run(ctx context.Context) error {
 	if err := c.awaitStore(ctx); err != nil {
 		return fmt.Errorf("consumer: %w", err)
 	}
+	// The breakers may have a store of their own. Without a look at it, an operator's hold would go unseen.
+	c.persist(ctx, "read the breakers", c.own.Load)
 
 	defer c.reporter.Flush(ctx)
 	var wg sync.WaitGroup

@@ -390,3 +390,38 @@ func TestADependencyThatAsksForTimeExpiresNothing(t *testing.T) {
 		r.wantShelf(0, 0)
 	})
 }
+
+// unreachable is a store of breakers that can be down.
+type unreachable struct {
+	breaker.Store
+	down *atomic.Bool
+}
+
+func (u unreachable) GetRecord(ctx context.Context, q outbox.RecordQuery) (outbox.Record, error) {
+	if u.down.Load() {
+		return outbox.Record{}, errDown
+	}
+	return u.Store.GetRecord(ctx, q)
+}
+
+func TestAHoldIsKeptWhenTheBreakersOwnStoreIsDownAtTheStart(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		email := r.service("email", guard.Config{})
+		r.ok(email.Hold(t.Context(), "maintenance"))
+		breakers := unreachable{r.store, new(atomic.Bool)}
+		breakers.down.Store(true)
+		var err error
+		email.Guard, err = guard.New("email", breakers, guard.Config{Logger: quiet}) // as a new process has it
+		r.ok(err)
+
+		r.send(5, 0)
+		r.start(consumer.Config{Handlers: email.only(), Breaker: consumer.BreakerConfig{Store: breakers}})
+		time.Sleep(time.Minute)
+		breakers.down.Store(false)
+		time.Sleep(time.Minute)
+		r.wantHandled(0)
+		r.ok(email.Reset(t.Context()))
+		time.Sleep(time.Second)
+		r.wantAllOnce()
+	})
+}

@@ -32,6 +32,9 @@ func (s *syncer) age() time.Duration {
 	return time.Hour
 }
 
+// Load reads the stored state now, and says if it can't.
+func (c *Circuit) Load(ctx context.Context) error { return c.set.Refresh(ctx) }
+
 // refresh fails only for a manual circuit whose state has never been read. Any other goes on locally.
 func (c *Circuit) refresh() error {
 	if c.cfg.Store == nil {

@@ -43,7 +43,7 @@ The exit code is 0 on success, 1 on failure and 2 on misuse.`,
 	flags.StringVar(&a.store.URL, "store", "sqlite:outfuse.db", "the database's `URL`: "+stores.Forms)
 	flags.StringVar(&a.store.Schema, "schema", "", "the `NAME` of the SQL schema that holds the tables")
 	flags.StringVar(&a.store.TablePrefix, "table-prefix", stores.DefaultTablePrefix, "the `TEXT` that starts each table's name")
-	flags.BoolVar(&a.store.DisableNotify, "disable-notify", false, "do without PostgreSQL's LISTEN and NOTIFY, as behind PgBouncer")
+	flags.BoolVar(&a.store.DisableNotify, "disable-notify", false, "do without PostgreSQL's LISTEN and NOTIFY")
 	flags.StringVar(&a.breakersURL, "breakers", "", "keep the breakers' state at this `URL`, and not in the store: "+breakers.Forms)
 	settings.Expand(flags, "store", "breakers")
 	choiceFlag(root, flags, &a.logLevel, "log-level", "info", "debug", "warn", "error")

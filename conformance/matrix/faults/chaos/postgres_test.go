@@ -31,9 +31,7 @@ func postgresSite(t *testing.T) *site {
 	}}
 	behind, _ := s.reach(t, s.url)
 	bouncer := servers.PrivatePgBouncer(t, behind)
-	s.doors = []door{{s.url, storeEnv}, {bouncer.URL + "&default_query_exec_mode=exec", func(url string) []string {
-		return append(storeEnv(url), "OUTFUSE_DISABLE_NOTIFY=true")
-	}}}
+	s.doors = []door{{s.url, storeEnv}, {bouncer.URL, storeEnv}}
 
 	s.mishaps = append(databaseOutages(pair.Primary),
 		harmful("failover", func(ctx context.Context, r *round, _ dice) bool {

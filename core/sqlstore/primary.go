@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// recheckEvery is how long a connection is believed, once it has said whether it takes writes.
+	// recheckEvery is how long a connection is believed, once it has said that it takes writes.
 	recheckEvery = 2 * time.Second
 	// returnDelay gives an application time to roll back, and so to return its connection to the pool.
 	returnDelay = 100 * time.Millisecond
@@ -53,7 +53,7 @@ type Borrowed[T any] interface {
 // that, and after any error. It closes those that don't, and the pool connects to the address afresh.
 type Primary[T any] struct {
 	pool         Pool[T]
-	answers      answers
+	writable     recentSet
 	checkingIdle atomic.Bool
 }
 
@@ -97,12 +97,12 @@ func (p *Primary[T]) Begin(ctx context.Context) (Transaction[T], error) {
 	}
 	tx, err := conn.Begin(ctx)
 	if err != nil {
-		p.answers.forget(conn.ID())
+		p.writable.forget(conn.ID())
 		conn.Release()
 		return Transaction[T]{}, err
 	}
 	return Transaction[T]{
-		Native: tx.Native, Conn: watchedConn{tx.Conn, func() { p.answers.forget(conn.ID()) }}, Commit: tx.Commit,
+		Native: tx.Native, Conn: watchedConn{tx.Conn, func() { p.writable.forget(conn.ID()) }}, Commit: tx.Commit,
 		Rollback: func(ctx context.Context) error {
 			defer conn.Release()
 			return tx.Rollback(ctx)
@@ -125,11 +125,15 @@ func (p *Primary[T]) use(ctx context.Context, why purpose, f func(DB) error) err
 	if err != nil {
 		return err
 	}
-	defer conn.Release()
+	if writable {
+		defer conn.Release()
+	} else {
+		defer conn.Discard(ctx) // so that the next call tries the address afresh
+	}
 	if err = f(conn); err == nil {
 		return nil
 	}
-	p.answers.forget(conn.ID())
+	p.writable.forget(conn.ID())
 	if !writable { // some reads fail on a standby, with an error that doesn't say what to do
 		return fmt.Errorf("%w; %w", err, ErrReadOnly)
 	}
@@ -143,8 +147,8 @@ func (p *Primary[T]) borrow(ctx context.Context, why purpose) (conn Borrowed[T],
 		if err != nil {
 			return nil, false, err
 		}
-		if writable, known := p.answers.get(conn.ID()); writable || known && why == forReading {
-			return conn, writable, nil
+		if p.writable.has(conn.ID()) {
+			return conn, true, nil
 		}
 		isLast := discarded >= idle
 		switch err := conn.CheckWritable(ctx); {
@@ -152,13 +156,12 @@ func (p *Primary[T]) borrow(ctx context.Context, why purpose) (conn Borrowed[T],
 			if discarded > 0 {
 				p.CheckIdle(ctx) // the address has moved, and the application may have returned more old connections
 			}
-			p.answers.set(conn.ID(), true)
+			p.writable.add(conn.ID())
 			return conn, true, nil
 		case ctx.Err() != nil:
 			conn.Release()
 			return nil, false, err
 		case isLast && why == forReading && errors.Is(err, ErrReadOnly):
-			p.answers.set(conn.ID(), false)
 			return conn, false, nil
 		default:
 			if conn.Discard(ctx); isLast {
@@ -178,7 +181,8 @@ func (p *Primary[T]) CheckIdle(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), idleCheckTimeout)
 		defer cancel()
 		// Each good connection is kept to the end, or the pool would lend the same one again.
-		for left := p.pool.Idle(); left > 0 && p.pool.Idle() > 0; left-- {
+		// At least one is checked, since a pool that borrows from another counts none as idle.
+		for left := max(p.pool.Idle(), 1); left > 0; left = min(left-1, p.pool.Idle()) {
 			conn, err := p.pool.Borrow(ctx)
 			if err != nil {
 				return
@@ -206,33 +210,32 @@ func (c watchedConn) Exec(ctx context.Context, s Statement) (int64, error) {
 	return affected, err
 }
 
-// answers remembers which connections take writes. It forgets all of them every few seconds, which
-// also clears out those that the pool has closed.
-type answers struct {
-	mu       sync.Mutex
-	writable map[any]bool
-	expires  time.Time
+// recentSet has the ids of connections. It forgets all of them every few seconds, which also clears
+// out those that the pool has closed.
+type recentSet struct {
+	mu      sync.Mutex
+	ids     map[any]bool
+	expires time.Time
 }
 
-func (a *answers) get(id any) (writable, known bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if now := time.Now(); now.After(a.expires) {
-		a.writable, a.expires = make(map[any]bool), now.Add(recheckEvery)
+func (s *recentSet) has(id any) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if now := time.Now(); now.After(s.expires) {
+		s.ids, s.expires = make(map[any]bool), now.Add(recheckEvery)
 	}
-	writable, known = a.writable[id]
-	return writable, known
+	return s.ids[id]
 }
 
-// set follows a get.
-func (a *answers) set(id any, writable bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.writable[id] = writable
+// add follows a call of has.
+func (s *recentSet) add(id any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ids[id] = true
 }
 
-func (a *answers) forget(id any) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	delete(a.writable, id)
+func (s *recentSet) forget(id any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.ids, id)
 }

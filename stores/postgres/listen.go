@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/core/sqlstore"
 )
 
 const (
@@ -18,9 +19,11 @@ const (
 	listenCheckTimeout = 5 * time.Second
 	// longestRelisten is the longest wait before another connection is tried.
 	longestRelisten = 3 * time.Second
+	// poolerChecks is how often a pooler is asked, since a busy one can hand out the same process again by chance.
+	poolerChecks = 10
 )
 
-var errPooled = errors.New("connected through a pooler")
+var errPooled = errors.New("connected through a pooler in transaction mode")
 
 // listen passes on the hints of other processes, until ctx ends.
 func (s *signal) listen(ctx context.Context, hint func(topic string)) {
@@ -31,7 +34,7 @@ func (s *signal) listen(ctx context.Context, hint func(topic string)) {
 		case ctx.Err() != nil:
 			return
 		case errors.Is(err, errPooled):
-			s.logger.InfoContext(ctx, "postgres: connected through a pooler, so messages from other processes are found by polling")
+			s.logger.InfoContext(ctx, "postgres: connected through a pooler in transaction mode, so messages from other processes are found by polling")
 			return
 		case time.Since(began) > time.Minute:
 			wait = time.Second
@@ -56,6 +59,12 @@ func (s *signal) listenOnce(ctx context.Context, hint func(topic string)) error 
 		return err
 	}
 	defer conn.Close(ctx)
+	// A pooler in transaction mode would lend the listening server process to others, who would get our notifications.
+	if own, err := s.hasOwnProcess(ctx, conn); err != nil {
+		return err
+	} else if !own {
+		return errPooled
+	}
 	for {
 		if err := s.subscribe(ctx, conn); err != nil {
 			return err
@@ -66,22 +75,40 @@ func (s *signal) listenOnce(ctx context.Context, hint func(topic string)) error 
 	}
 }
 
+// hasOwnProcess reports whether a connection keeps one server process to itself: a direct one does,
+// and so does one through a pooler in session mode. In transaction mode, a few queries show either
+// that its process changes, or that the pool's other connections get the same one.
+func (s *signal) hasOwnProcess(ctx context.Context, conn *pgx.Conn) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, listenCheckTimeout)
+	defer cancel()
+	session, err := sessionOf(ctx, conn)
+	if err != nil || !session.pooled {
+		return err == nil, err
+	}
+	processOf := func(conn sqlstore.Conn) (id int64) {
+		if err == nil {
+			err = conn.Query(ctx, sqlstore.NewStatement("SELECT pg_backend_pid()"), []any{&id}, func() bool { return true })
+		}
+		return id
+	}
+	listener := adaptedConn{pgxConn{conn}, session.adapt}
+	for range poolerChecks {
+		if id := processOf(listener); id != processOf(listener) || id == processOf(s.db) || id != processOf(listener) {
+			return false, err
+		}
+	}
+	return err == nil, err
+}
+
 // subscribe checks the connection and makes it listen, which does nothing if it listens already.
 func (s *signal) subscribe(ctx context.Context, conn *pgx.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, listenCheckTimeout)
 	defer cancel()
-	session, err := sessionOf(ctx, conn)
-	if err != nil {
-		return err
-	}
-	// A pooler would lend the listening server process to others, who would get our notifications.
-	if session.pooled {
-		return errPooled
-	}
 	if _, err := conn.Exec(ctx, "LISTEN "+s.channel); err != nil {
 		return err
 	}
-	if session, err = sessionOf(ctx, conn); err != nil { // the reply may have reported a change
+	session, err := sessionOf(ctx, conn) // after the reply, which may have reported a change
+	if err != nil {
 		return err
 	}
 	return session.checkWritable(ctx, pgxConn{conn})

@@ -18,7 +18,7 @@ const selectReadOnly = `SELECT current_setting('transaction_read_only')::boolean
 // session is what we have learned of a connection. Its zero value leaves everything to the pool's settings.
 type session struct {
 	// pooled is set if a pooler such as PgBouncer stands before the server. It may run each
-	// transaction on another server process, so nothing can be prepared or listened for.
+	// transaction on another server process, so nothing can be prepared.
 	pooled bool
 	// unprepared goes before a statement's arguments, to keep it out of pgx's cache of prepared
 	// statements. It is empty if the pool's own mode does that.

@@ -30,7 +30,9 @@ func (p *sqlPool) Borrow(ctx context.Context) (sqlstore.Borrowed[sqlstore.Tx], e
 		return nil, err
 	}
 	var s session
+	id := conn.ID()
 	err = withPgx(conn.Native, func(native *pgx.Conn) (err error) {
+		id = native
 		s, err = sessionOf(ctx, native)
 		return err
 	})
@@ -39,7 +41,21 @@ func (p *sqlPool) Borrow(ctx context.Context) (sqlstore.Borrowed[sqlstore.Tx], e
 		return nil, err
 	}
 	p.latest.Store(&s)
-	return newBorrowed[sqlstore.Tx](conn, s), nil
+	return newBorrowed[sqlstore.Tx](sqlConn{conn, id}, s), nil
+}
+
+// sqlConn goes by the pgx connection beneath database/sql's. With [stdlib.OpenDBFromPool], that one
+// outlives database/sql's, which on closing would only hand it back to the pgxpool.
+type sqlConn struct {
+	sqlstore.SQLConn
+	id any
+}
+
+func (c sqlConn) ID() any { return c.id }
+
+func (c sqlConn) Discard(ctx context.Context) {
+	_ = withPgx(c.Native, func(native *pgx.Conn) error { return native.Close(ctx) }) // a wrapped driver closes its own
+	c.SQLConn.Discard(ctx)
 }
 
 func (p *sqlPool) ExecInTx(ctx context.Context, tx sqlstore.Tx, st sqlstore.Statement) error {

@@ -13,13 +13,14 @@ import (
 
 // PgBouncer returns a URL that reaches dsn's database through a PgBouncer in transaction mode.
 // It says nothing of prepared statements: coping with their loss is up to the client.
-func PgBouncer(tb testing.TB, dsn string) string {
+// Each setting is a line of its configuration, which overrides ours.
+func PgBouncer(tb testing.TB, dsn string, settings ...string) string {
 	tb.Helper()
-	return PrivatePgBouncer(tb, dsn).URL
+	return PrivatePgBouncer(tb, dsn, settings...).URL
 }
 
 // PrivatePgBouncer is [PgBouncer] for a test that stops it. It can start only while the database is up.
-func PrivatePgBouncer(tb testing.TB, dsn string) *Server {
+func PrivatePgBouncer(tb testing.TB, dsn string, settings ...string) *Server {
 	tb.Helper()
 	target, err := pgconn.ParseConfig(dsn)
 	if err != nil {
@@ -33,7 +34,7 @@ func PrivatePgBouncer(tb testing.TB, dsn string) *Server {
 		},
 		ping: pingPostgres,
 		install: func(_ context.Context, h *host, _ []string) ([]program, error) {
-			return installPgBouncer(h, target)
+			return installPgBouncer(h, target, settings)
 		},
 	}.private(tb, nil)
 }
@@ -55,7 +56,7 @@ server_login_retry = 1
 server_round_robin = 1
 `
 
-func installPgBouncer(h *host, target *pgconn.Config) ([]program, error) {
+func installPgBouncer(h *host, target *pgconn.Config, settings []string) ([]program, error) {
 	path, err := findProgram("pgbouncer")
 	if err != nil {
 		return nil, err
@@ -68,7 +69,7 @@ func installPgBouncer(h *host, target *pgconn.Config) ([]program, error) {
 	if target.Password != "" {
 		database += " password=" + quote(target.Password)
 	}
-	if err := h.write("pgbouncer.ini", fmt.Sprintf(pgBouncerConfig, database, loopback, h.port.number)); err != nil {
+	if err := h.write("pgbouncer.ini", fmt.Sprintf(pgBouncerConfig, database, loopback, h.port.number)+strings.Join(settings, "\n")+"\n"); err != nil {
 		return nil, err
 	}
 	return []program{{path: path, args: []string{"pgbouncer.ini"}, stop: syscall.SIGINT, crash: syscall.SIGKILL}}, nil

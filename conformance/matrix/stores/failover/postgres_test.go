@@ -12,7 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	_ "github.com/jackc/pgx/v5/stdlib"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/servers"
@@ -21,10 +21,23 @@ import (
 	"github.com/outfuse/outfuse/stores/postgres"
 )
 
-func openPgx(t *testing.T, url, prefix string) app {
+func newPgxPool(t *testing.T, url string) *pgxpool.Pool {
 	pool, err := pgxpool.New(context.Background(), url+"&pool_max_conns="+strconv.Itoa(poolSize))
 	suite.Check(t, err)
 	t.Cleanup(pool.Close)
+	return pool
+}
+
+func fillPgxPool(t *testing.T, pool *pgxpool.Pool) {
+	for range poolSize - 2 {
+		conn, err := pool.Acquire(t.Context())
+		suite.Check(t, err)
+		defer conn.Release()
+	}
+}
+
+func openPgx(t *testing.T, url, prefix string) app {
+	pool := newPgxPool(t, url)
 	store, err := postgres.New(pool, postgres.Config{TablePrefix: prefix, Logger: quiet})
 	suite.Check(t, err)
 	return app{
@@ -39,13 +52,7 @@ func openPgx(t *testing.T, url, prefix string) app {
 		once: func(ctx context.Context, e outbox.InboxEntry) (bool, error) {
 			return store.Once(ctx, e, func(context.Context, pgx.Tx) error { return nil })
 		},
-		fillPool: func() {
-			for range poolSize - 2 {
-				conn, err := pool.Acquire(t.Context())
-				suite.Check(t, err)
-				defer conn.Release()
-			}
-		},
+		fillPool: func() { fillPgxPool(t, pool) },
 	}
 }
 
@@ -57,8 +64,20 @@ func openPostgresSQL(t *testing.T, url, prefix string) app {
 	return sqlApp(t, db, store)
 }
 
+// openSQLOverPgx has database/sql keep no connection itself, and borrow each from a pgxpool.
+func openSQLOverPgx(t *testing.T, url, prefix string) app {
+	pool := newPgxPool(t, url)
+	db := stdlib.OpenDBFromPool(pool)
+	store, err := postgres.NewSQL(db, postgres.Config{TablePrefix: prefix, Logger: quiet})
+	suite.Check(t, err)
+	a := sqlApp(t, db, store)
+	db.SetMaxIdleConns(0)
+	a.fillPool = func() { fillPgxPool(t, pool) }
+	return a
+}
+
 func postgresOpeners() map[string]opener {
-	return map[string]opener{"pgx": openPgx, "sql": openPostgresSQL}
+	return map[string]opener{"pgx": openPgx, "sql": openPostgresSQL, "layered": openSQLOverPgx}
 }
 
 func TestAppsFollowPostgresWhenTheOldPrimaryReturnsAsAStandby(t *testing.T) {

@@ -85,6 +85,31 @@ func TestNothingIsLeftOnAPoolersSessions(t *testing.T) {
 	}
 }
 
+func TestASweeperListensThroughAPoolerOnlyInSessionMode(t *testing.T) {
+	for settings, listens := range map[string]bool{
+		"pool_mode = session": true, "server_round_robin = 0": false, "server_round_robin = 1": false, "default_pool_size = 2": false,
+	} {
+		t.Run(settings, func(t *testing.T) {
+			dsn := servers.Postgres(t)
+			writer := pgxBackend(t, dsn, postgres.Config{})
+			var log lockedLog
+			var heard atomic.Bool
+			_, listener := newPostgres(t, servers.PgBouncer(t, dsn, settings), postgres.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+			suite.Start(t, func(ctx context.Context) error {
+				listener.Watch(ctx, func(string) { heard.Store(true) })
+				return nil
+			})
+			suite.Eventually(t, "it listens, or says that it polls", func() bool {
+				suite.Add(t, writer, outbox.Message{Topic: "t"})
+				return heard.Load() || strings.Contains(log.String(), "found by polling")
+			})
+			if heard.Load() != listens {
+				t.Errorf("it heard a hint: %t; and the log says: %s", heard.Load(), &log)
+			}
+		})
+	}
+}
+
 func TestAddKeepsItsPlanOnADirectConnection(t *testing.T) {
 	db, store := newPostgresSQL(t, servers.Postgres(t), postgres.Config{DisableNotify: true})
 	suite.Check(t, store.Migrate(t.Context()))

@@ -26,6 +26,8 @@ const (
 	unconfirmed
 	// skipped by an operator.
 	skipped
+	// unidentified came with no id, and its handler needs one.
+	unidentified
 	// refused by a breaker.
 	refused
 	// putOff by the handler, or by a dependency that asked for time.
@@ -94,6 +96,8 @@ func (j *job) assess(call circuit.Call, a *circuit.Attempt, err error) result {
 		return result{blame: handled}
 	case j.gone():
 		return result{blame: interrupted}
+	case errors.Is(err, errNoID):
+		return result{blame: unidentified, err: err}
 	case missed && miss.Doubt == nil:
 		return result{blame: refused, err: err, retryAt: miss.RetryAt}
 	case askedForTime && !failure.IsPermanent(err):

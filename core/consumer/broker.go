@@ -92,10 +92,24 @@ func (b brokerBox) keep(ctx context.Context, l letter) error {
 	if len(results) != 1 {
 		return fmt.Errorf("the publisher gave %d results for one message", len(results))
 	}
-	if r := results[0]; r.Outcome != outbox.Confirmed {
-		return fmt.Errorf("publish to %q: %w", e.Topic, cmp.Or(r.Err, errors.New(r.Outcome.String())))
+	r := results[0]
+	switch cause := cmp.Or(r.Err, errors.New(r.Outcome.String())); r.Outcome {
+	case outbox.Confirmed:
+		return nil
+	case outbox.Refused, outbox.Unsendable:
+		return fmt.Errorf("publish to %q: %w: %w", e.Topic, errLetterRefused, cause)
+	default:
+		return fmt.Errorf("publish to %q: %w", e.Topic, cause)
 	}
-	return nil
+}
+
+var errLetterRefused = errors.New("the broker won't take this message")
+
+// check can't tell without publishing something that would stay.
+func (brokerBox) check(context.Context) error { return nil }
+
+func (brokerBox) blamesTheLetter(_ context.Context, err error) bool {
+	return errors.Is(err, errLetterRefused)
 }
 
 // positionOf gives each letter a dedup token of its own, so that a broker doesn't swallow a retry.

@@ -18,8 +18,8 @@ const (
 // id. So what it writes through tx happens once, however often the message is delivered, and the
 // messages that it adds to the outbox commit with that. Calls to other services can still repeat.
 //
-// A CloudEvent is known by its source and id together. A message that came with no id is refused as
-// [Permanent], since its duplicates can't be told.
+// A CloudEvent is known by its source and id together. A message that came with no id is
+// quarantined, since its duplicates can't be told.
 //
 // It takes its name and retention from the consumer that runs it, which also expires the old ids.
 func Once[Tx any](inbox outbox.Inbox[Tx], handle func(ctx context.Context, tx Tx, m outbox.Message) error) HandlerFunc {
@@ -30,7 +30,7 @@ func Once[Tx any](inbox outbox.Inbox[Tx], handle func(ctx context.Context, tx Tx
 			return errors.New("consumer: a handler made by Once needs the context that a consumer gives it")
 		}
 		if hasMadeUpID(m) {
-			return Permanent(errNoID)
+			return errNoID
 		}
 		if last := expired.Load(); (last == nil || time.Since(*last) >= expireEvery) && expired.CompareAndSwap(last, new(time.Now())) {
 			c.orderExpiry(inbox)

@@ -2,7 +2,6 @@ package consumer_test
 
 import (
 	"context"
-	"maps"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -65,7 +64,7 @@ func TestTheInboxKnowsACloudEventByItsSourceAndID(t *testing.T) {
 	}
 }
 
-func TestTheInboxRefusesAMessageWithNoIDUntilIdentifyGivesItOne(t *testing.T) {
+func TestTheInboxRefusesMessagesWithNoIDUntilIdentifyGivesThemOne(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
 		var effects atomic.Int64
 		replay := func() {
@@ -73,12 +72,15 @@ func TestTheInboxRefusesAMessageWithNoIDUntilIdentifyGivesItOne(t *testing.T) {
 			r.ok(err)
 			time.Sleep(time.Minute)
 		}
-		r.send(1, 0, withID(""), func(m *outbox.Message) { m.Headers = map[string]string{"order": "7"} })
+		anonymous := func(m *outbox.Message) { m.ID, m.Headers = "", map[string]string{"order": m.ID} }
+		r.send(20, 0, anonymous)
+		r.send(1, 0)
 		p := r.start(consumer.Config{Handlers: r.once(&effects)})
-		time.Sleep(time.Minute)
-		replay() // the id that it has on the shelf is still not the producer's
-		if m := r.wantQuarantined(outbox.ReasonPermanent, 1); effects.Load() != 0 || !strings.Contains(m.LastError, "needs an id") {
-			t.Fatalf("%d effects, and the error %q", effects.Load(), m.LastError)
+		time.Sleep(10 * time.Second)
+		replay() // the ids that they have on the shelf are still not the producer's
+		r.wantShelf(0, 20)
+		if m := r.shelved(outbox.Quarantined)[0]; effects.Load() != 1 || p.Stats().Paused || !strings.Contains(m.LastError, "needs an id") {
+			t.Fatalf("%d effects, with %+v and the error %q", effects.Load(), p.Stats(), m.LastError)
 		}
 		p.stop()
 
@@ -89,10 +91,10 @@ func TestTheInboxRefusesAMessageWithNoIDUntilIdentifyGivesItOne(t *testing.T) {
 			return nil
 		}})
 		replay()
-		r.send(1, 0, withID(""), func(m *outbox.Message) { m.Headers = maps.Clone(r.sent[0].Headers) })
+		r.send(1, 0, withID("1"), anonymous) // a duplicate of the first
 		time.Sleep(time.Minute)
-		if r.wantShelf(0, 0); effects.Load() != 1 {
-			t.Errorf("%d effects, want 1", effects.Load())
+		if r.wantShelf(0, 0); effects.Load() != 21 {
+			t.Errorf("%d effects, want 21", effects.Load())
 		}
 	})
 }

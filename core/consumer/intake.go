@@ -79,10 +79,10 @@ func (j *job) nearDeliveryLimit() bool {
 }
 
 // rescue keeps the message as a dead letter, to be retried from there, and reports whether it could.
-// A stop gives the write its grace, since stops are what use up a broker's limit.
 //
-// It tries once. A message that can't be written, as when it is too large for the store, goes on to
-// its handler, which may yet settle it.
+// While the letterbox is down it keeps trying, even if the subscription ends meanwhile: subscribing
+// again would use up another delivery. A message that the letterbox won't take, as when it is too
+// large, goes on to its handler, which may yet settle it.
 func (j *job) rescue() bool {
 	reason, due := outbox.ReasonRedelivered, time.Now().Add(j.cfg.RetryDelay)
 	switch {
@@ -93,9 +93,17 @@ func (j *job) rescue() bool {
 	}
 	j.since()
 	l := j.newLetter(outbox.Dead, reason, due)
+	var err error
+	j.persist(j.runCtx, writeALetter, func(context.Context) error {
+		keep := func(ctx context.Context) error { return j.letters.keep(ctx, l) }
+		if err = bounded(j.rescueCtx, keep); err == nil || !j.letters.blamesTheLetter(j.rescueCtx, err) {
+			return err
+		}
+		err = bounded(j.rescueCtx, keep) // the letterbox may have come back only just now
+		return nil
+	})
 	log := j.log.With("id", l.ID, "redeliveries", j.delivery.Redeliveries)
-	if err := bounded(j.handlerCtx, func(ctx context.Context) error { return j.letters.keep(ctx, l) }); err != nil {
-		j.rescueFailed.Store(true)
+	if err != nil {
 		log.Error("can't set aside a message that the broker may soon drop", "error", err)
 		return false
 	}

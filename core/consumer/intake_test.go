@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -221,37 +222,92 @@ func TestAStopLetsARescueFinish(t *testing.T) {
 	})
 }
 
-func TestAMessageThatTheStoreWontTakeStillReachesItsHandler(t *testing.T) {
+func TestAMessageThatIsTooLargeForTheStoreStillReachesItsHandler(t *testing.T) {
 	virtually(t, func(_ *testing.T, r *rig) {
-		r.send(20, 1)
+		r.send(3, 1, func(m *outbox.Message) {
+			m.Headers = map[string]string{"large": strings.Repeat("x", outbox.MaxHeaderBytes)}
+		})
 		r.redeliverTenTimes()
-		r.store.full.Store(true)
 		r.start(consumer.Config{Handlers: r.taking(callTime)})
 		time.Sleep(time.Second)
 		r.wantAllInOrder()
 	})
 }
 
-func TestALostConnectionUsesUpNoDeliveriesWhileTheStoreIsDown(t *testing.T) {
+func TestNoDeliveryIsUsedUpWhileTheStoreTakesNoWrites(t *testing.T) {
+	for name, interrupt := range map[string]func(r *rig, p *process, cfg consumer.Config){
+		"lost connections": func(r *rig, _ *process, _ consumer.Config) { r.source.generation.Add(1) },
+		"restarts":         func(r *rig, p *process, cfg consumer.Config) { p.stop(); *p = r.start(cfg) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			virtually(t, func(t *testing.T, r *rig) {
+				r.source.Source = prefetching{Source: r.source.Source, limit: 21}
+				r.send(100, 1)
+				cfg := consumer.Config{Handlers: r.taking(10 * time.Second)}
+				p := r.start(cfg)
+				time.Sleep(time.Second)
+				r.store.full.Store(true)
+				for range 30 {
+					interrupt(r, &p, cfg)
+					time.Sleep(20 * time.Second)
+				}
+				if fault := p.Stats().Fault; fault == nil || !strings.Contains(fault.Error(), "disk full") {
+					t.Errorf("the fault is %v", fault)
+				}
+				r.store.full.Store(false)
+				time.Sleep(20 * time.Minute)
+				handled := make(map[string]bool)
+				for _, m := range r.handledSoFar() {
+					handled[m.ID] = true
+				}
+				if len(handled) != 100 {
+					t.Errorf("%d of 100 messages were handled", len(handled))
+				}
+				r.wantShelf(0, 0)
+				if left := r.shelved(outbox.Dispatched); len(left) > 0 {
+					t.Errorf("the shelf has %+v", left)
+				}
+			})
+		})
+	}
+}
+
+func TestNoHandlerRunsUntilTheMessagesThatCameWithItAreRescued(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		r.send(20, 0)
+		r.redeliverTenTimes()
+		r.send(1, 0)
+		r.store.putTime = time.Second
+		p := r.start(consumer.Config{Handlers: r.taking(callTime)})
+		time.Sleep(time.Second / 2)
+		r.wantHandled(0)
+		time.Sleep(time.Minute)
+		if r.wantAllOnce(); p.Stats().DeadLettered != 20 {
+			t.Errorf("got %+v", p.Stats())
+		}
+	})
+}
+
+func TestRescuesLeaveTheWindowsReserveAsItWas(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		r.send(8, 0)
+		r.redeliverTenTimes()
+		r.start(consumer.Config{Handlers: r.taking(time.Second), Window: 8})
+		time.Sleep(time.Minute)
+		r.send(8, 0)
+		time.Sleep(3 * time.Second / 2)
+		r.wantHandled(8 + 7) // the eighth waited for a place
+	})
+}
+
+func TestIdentifySeesARescuedMessageAgainIfItFailedOnArrival(t *testing.T) {
 	virtually(t, func(_ *testing.T, r *rig) {
-		r.source.Source = prefetching{Source: r.source.Source, limit: 21}
-		r.send(100, 1)
-		r.start(consumer.Config{Handlers: r.taking(10 * time.Second)})
-		time.Sleep(time.Second)
-		r.store.down.Store(true)
-		for range 30 {
-			r.source.generation.Add(1)
-			time.Sleep(20 * time.Second)
-		}
-		r.store.down.Store(false)
-		time.Sleep(20 * time.Minute)
-		handled := make(map[string]bool)
-		for _, m := range r.handledSoFar() {
-			handled[m.ID] = true
-		}
-		if len(handled) != 100 {
-			r.t.Errorf("%d of 100 messages were handled", len(handled))
-		}
+		r.send(1, 0)
+		r.redeliverTenTimes()
+		r.start(consumer.Config{Handlers: r.taking(callTime), Identify: func(*outbox.Message) error { return errBad }})
+		time.Sleep(time.Minute)
+		r.wantHandled(0)
+		r.wantQuarantined(outbox.ReasonUnknownType, 0)
 	})
 }
 

@@ -75,8 +75,7 @@ func (j *job) identify() (unknown error) {
 		j.label = j.letters.open(&j.delivery)
 	}
 	// One that was replayed from quarantine gets another chance to be understood.
-	notUnderstood := j.label.Reason == outbox.ReasonUnknownType || j.label.Reason == outbox.ReasonPermanent && hasMadeUpID(*m)
-	identifies := j.cfg.Identify != nil && (!j.feed.letters || notUnderstood)
+	identifies := j.cfg.Identify != nil && (!j.feed.letters || j.label.Reason == outbox.ReasonUnknownType)
 	if identifies {
 		id := m.ID
 		if hasMadeUpID(*m) {

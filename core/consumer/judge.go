@@ -22,6 +22,9 @@ func (j *job) conclude(r result) ending {
 		return j.retryIn(j.cfg.RetryDelay)
 	case skipped:
 		return j.skip()
+	case unidentified: // like an unknown type, it says nothing of the handler's health
+		j.label.LastError = failure.Text(r.err)
+		return j.quarantine(outbox.ReasonUnknownType)
 	case refused:
 		return j.afterRefusal(r)
 	default:

@@ -19,7 +19,14 @@ type letterbox interface {
 	confirm(ctx context.Context, r outbox.Receipt) error
 	// keep stores a letter. The delivery that it came from is acknowledged afterwards.
 	keep(ctx context.Context, l letter) error
+	// check returns an error if it can tell that no letter could be kept now.
+	check(ctx context.Context) error
+	// blamesTheLetter reports whether keep's error is due to that letter, and not to an outage.
+	blamesTheLetter(ctx context.Context, err error) bool
 }
+
+// writeALetter names the task, for logs and faults.
+const writeALetter = "write a dead letter"
 
 type letter struct {
 	outbox.Message
@@ -69,7 +76,7 @@ func (j *job) newLetter(state outbox.State, reason outbox.Reason, due time.Time)
 // setAside holds on to the message, and so to its key, until its dead letter is safe.
 func (j *job) setAside(state outbox.State, reason outbox.Reason, due time.Time) ending {
 	l, kept := j.newLetter(state, reason, due), false
-	j.persist(j.ctx, "write a dead letter", func(context.Context) error {
+	j.persist(j.ctx, writeALetter, func(context.Context) error {
 		if j.gone() {
 			return nil
 		}

@@ -17,10 +17,11 @@ import (
 func TestAnUnwritableDeadLetterStaysInTheBroker(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
 		var log strings.Builder
-		r.store.full.Store(true)
-		r.send(1, 0, poison)
 		cfg := consumer.Config{Handlers: r.failing(errBad), Logger: slog.New(slog.NewTextHandler(&log, nil))}
 		c := r.start(cfg)
+		time.Sleep(time.Second)
+		r.store.full.Store(true)
+		r.send(1, 0, poison)
 		time.Sleep(time.Minute)
 		if fault := c.Stats().Fault; fault == nil || !strings.Contains(fault.Error(), "disk full") {
 			t.Errorf("the fault is %v", fault)

@@ -266,24 +266,17 @@ func (s *service) wantState(want breaker.State) {
 	}
 }
 
-// store can be made to go down, to refuse dead letters, to lose a reply, or to be slow with them or with breakers.
+// store can be made to refuse dead letters, to lose a reply, or to be slow with them or with breakers.
 type store struct {
 	*memory.Store
-	down, full, losesReply atomic.Bool
-	puts                   atomic.Int64
-	writeTime, putTime     time.Duration
-}
-
-func (s *store) Check(ctx context.Context) error {
-	if s.down.Load() {
-		return errors.New("connection refused")
-	}
-	return s.Store.Check(ctx)
+	full, losesReply   atomic.Bool
+	puts               atomic.Int64
+	writeTime, putTime time.Duration
 }
 
 func (s *store) PutShelved(ctx context.Context, m outbox.Shelved) error {
-	if err := s.Check(ctx); err != nil {
-		return err
+	if m.State == outbox.Dispatched && !s.full.Load() { // the consumer's test of whether it can write
+		return s.Store.PutShelved(ctx, m)
 	}
 	if s.puts.Add(1); s.full.Load() {
 		return errors.New("disk full")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/outfuse/outfuse/core/outbox"
@@ -39,6 +38,10 @@ func (f feed) await(ctx context.Context) bool {
 func (c *Consumer) serve(ctx context.Context, f feed) {
 	receiving := c.newTask("receive " + f.name)
 	defer receiving.abandon()
+	if !f.letters {
+		// Each start uses up one of the broker's deliveries, so it waits until messages could be rescued.
+		c.persist(ctx, writeALetter, c.letters.check)
+	}
 	for f.await(ctx) {
 		var sub outbox.Subscription
 		err := bounded(ctx, func(ctx context.Context) (err error) {
@@ -48,10 +51,6 @@ func (c *Consumer) serve(ctx context.Context, f feed) {
 		if err == nil {
 			s := &session{Consumer: c, feed: f, sub: sub, receiving: receiving}
 			err = s.run(ctx)
-			if s.rescueFailed.Load() {
-				// Each subscription uses up a delivery, so the next one waits until a rescue can work.
-				_ = c.awaitStore(ctx)
-			}
 		}
 		if ctx.Err() == nil {
 			sleep(ctx, receiving.failed(err))
@@ -69,6 +68,8 @@ type session struct {
 	// ctx ends when the consumer stops or the subscription is over, and handlerCtx a grace later.
 	ctx, handlerCtx context.Context
 	end             context.CancelCauseFunc
+	// runCtx ends only when the consumer stops, and rescueCtx a grace later.
+	runCtx, rescueCtx context.Context
 
 	// received counts the messages in hand, and started those of them that have left arrivals.
 	received, started *window
@@ -76,7 +77,6 @@ type session struct {
 	acks              chan outbox.Receipt
 	lanes             lanes
 	jobs              sync.WaitGroup
-	rescueFailed      atomic.Bool
 }
 
 // run returns why the session ended.
@@ -92,6 +92,13 @@ func (s *session) run(ctx context.Context) error {
 	handlerCtx, cancelHandlers := context.WithCancel(context.WithValue(lasting, consumerKey{}, s.Consumer))
 	defer cancelHandlers()
 	s.handlerCtx = handlerCtx
+	rescueCtx, cancelRescues := context.WithCancel(lasting)
+	defer cancelRescues()
+	defer context.AfterFunc(ctx, func() {
+		sleep(rescueCtx, s.cfg.Grace)
+		cancelRescues()
+	})()
+	s.runCtx, s.rescueCtx = ctx, rescueCtx
 
 	// Handlers that finish during a stop still need their deadlines and acknowledgements.
 	upkeep, endUpkeep := context.WithCancel(lasting)

@@ -2,7 +2,9 @@ package consumer
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -188,4 +190,26 @@ func (b *shelfBox) keep(ctx context.Context, l letter) error {
 		return nil // an earlier try did land
 	}
 	return err
+}
+
+// check writes to the shelf and takes it back, since a store with a full disk still answers reads.
+// Its shelf id is always the same, so what a killed process leaves is removed by the next one.
+func (b *shelfBox) check(ctx context.Context) error {
+	id := fmt.Sprintf("check-%.16x", sha256.Sum256([]byte(b.subscription)))
+	now := time.Now().Truncate(time.Millisecond)
+	err := b.shelf.PutShelved(ctx, outbox.Shelved{
+		Slot:    outbox.Slot{ShelfID: id},
+		Label:   outbox.Label{Subscription: b.subscription, State: outbox.Dispatched, ShelvedAt: now},
+		Message: outbox.Message{ID: id, Topic: b.subscription, CreatedAt: now},
+	})
+	if err != nil && !errors.Is(err, outbox.ErrConflict) {
+		return err
+	}
+	_, err = b.shelf.Discard(ctx, outbox.SlotsRequest{Slots: []outbox.Slot{{ShelfID: id, Version: 1}}})
+	return err
+}
+
+// blamesTheLetter goes by whether another write works, since each store has its own error for a message that is too large.
+func (b *shelfBox) blamesTheLetter(ctx context.Context, _ error) bool {
+	return bounded(ctx, b.check) == nil
 }

@@ -83,7 +83,7 @@ const (
 	ReasonRedelivered Reason = "redelivered"
 	// ReasonPermanent means that its handler said that no retry would help.
 	ReasonPermanent Reason = "permanent"
-	// ReasonUnknownType means that no handler takes it.
+	// ReasonUnknownType means that no handler takes it, or that it could not be identified.
 	ReasonUnknownType Reason = "unknown type"
 )
 

@@ -15,7 +15,7 @@ func (s consumerStore) PutShelved(ctx context.Context, m outbox.Shelved) error {
 	m.Label = s.shiftLabel(m.Label, s.skew)
 	return exec(ctx, s.link, func(ctx context.Context) error {
 		err := s.database.lasting.PutShelved(ctx, m)
-		if err == nil {
+		if err == nil && m.State != outbox.Dispatched { // that is the consumer's check that it can write
 			s.handled.DeadLettered(m.Ref(), m.Label)
 		}
 		return err

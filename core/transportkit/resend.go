@@ -2,6 +2,7 @@ package transportkit
 
 import (
 	"context"
+	"net"
 	"net/http/httptrace"
 	"os"
 	"sync/atomic"
@@ -17,14 +18,18 @@ const maxResends = 32
 // only by using each. That says nothing of the destination's health, so it must not trip a breaker.
 // A failure on a new connection is the destination's, and is returned.
 func Resend(ctx context.Context, send func(ctx context.Context, again bool) error) error {
+	var failedOn net.Conn
 	for resends := 0; ; resends++ {
-		var kept, replied atomic.Bool
+		var got atomic.Pointer[httptrace.GotConnInfo] // nil without a connection, and once a reply has begun
 		err := send(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-			GotConn:              func(info httptrace.GotConnInfo) { kept.Store(info.Reused); replied.Store(false) },
-			GotFirstResponseByte: func() { replied.Store(true) },
+			GotConn:              func(info httptrace.GotConnInfo) { got.Store(&info) },
+			GotFirstResponseByte: func() { got.Store(nil) },
 		}), resends > 0)
-		if err == nil || !kept.Load() || replied.Load() || ctx.Err() != nil || os.IsTimeout(err) || resends == maxResends {
+		// A connection that comes up twice is alive: over HTTP/2, only the request was reset.
+		conn := got.Load()
+		if err == nil || conn == nil || !conn.Reused || conn.Conn == failedOn || ctx.Err() != nil || os.IsTimeout(err) || resends == maxResends {
 			return err
 		}
+		failedOn = conn.Conn
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/outfuse/outfuse/core/transportkit"
@@ -41,7 +42,7 @@ func newClient(cfg Config) (c client, err error) {
 
 	c.fresh = c.usual
 	if t, ok := c.usual.Transport.(*http.Transport); ok {
-		t = t.Clone()
+		t = cloneTransport(t)
 		t.DisableKeepAlives = true
 		c.fresh.Transport = t
 	}
@@ -63,6 +64,14 @@ func (c *client) do(req *http.Request) (reply *http.Response, err error) {
 		return err
 	})
 	return reply, err
+}
+
+// cloneTransport keeps HTTP/2 on. The copy of a transport that turned it on by itself would still
+// offer it in the handshake, and then speak HTTP/1.1.
+func cloneTransport(t *http.Transport) *http.Transport {
+	t = t.Clone()
+	t.ForceAttemptHTTP2 = t.TLSClientConfig != nil && slices.Contains(t.TLSClientConfig.NextProtos, "h2")
+	return t
 }
 
 func newTransport() *http.Transport {

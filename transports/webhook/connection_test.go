@@ -88,3 +88,35 @@ func TestAMessageThatBreaksItsConnectionIsSentAtMostTwice(t *testing.T) {
 		}
 	}
 }
+
+// Over HTTP/2, a receiver that hangs up resets one stream, and the connection lives on.
+func TestAResetStreamIsSentAtMostTwiceByAnyClient(t *testing.T) {
+	var requests, resets atomic.Int32
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if requests.Add(1); r.ProtoMajor != 2 || resets.Add(-1) >= 0 {
+			panic(http.ErrAbortHandler)
+		}
+	}))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+
+	// This one turns HTTP/2 on by itself, as any that has no TLS settings or dialler does.
+	bare := new(http.Transport)
+	bare.CloseIdleConnections() // which makes it do so now
+	defer bare.CloseIdleConnections()
+	bare.TLSClientConfig.RootCAs = server.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	for name, transport := range map[string]http.RoundTripper{"bare": bare, "wrapped": roundTripper(server.Client().Transport.RoundTrip)} {
+		p := open(t, webhook.Config{URL: server.URL, Client: &http.Client{Transport: transport}})
+		for _, c := range []struct {
+			resets, requests int32
+			want             outbox.Outcome
+		}{{0, 1, outbox.Confirmed}, {1, 2, outbox.Confirmed}, {100, 2, outbox.Faulted}} {
+			resets.Store(c.resets)
+			requests.Store(0)
+			if got := publish(t.Context(), p, outbox.Message{Body: []byte("body")}); got.Outcome != c.want || requests.Load() != c.requests {
+				t.Errorf("with the %s transport and %d resets, got %v after %d requests", name, c.resets, got, requests.Load())
+			}
+		}
+	}
+}

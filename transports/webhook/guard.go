@@ -35,13 +35,11 @@ func guarded(rt http.RoundTripper, allowed []netip.Prefix) (*http.Transport, err
 		return nil, errors.New("to keep resolved URLs off private addresses, the client needs an *http.Transport " +
 			"with no dialler but DialContext; or set AllowPrivate")
 	}
-	t = t.Clone()
+	t = cloneTransport(t)
 	g := guard{lookup: net.DefaultResolver.LookupNetIP, dial: t.DialContext, allowed: slices.Clone(allowed), special: specialNetworks()}
 	if g.dial == nil {
 		g.dial = newDialer()
 	}
-	// Setting a dialler would turn HTTP/2 off, while the copied TLS settings still offer it.
-	t.ForceAttemptHTTP2 = t.TLSClientConfig != nil && slices.Contains(t.TLSClientConfig.NextProtos, "h2")
 	t.DialContext = g.dialPublic
 	if proxy := t.Proxy; proxy != nil {
 		t.Proxy = func(req *http.Request) (*url.URL, error) {

@@ -89,6 +89,11 @@ type listReply struct {
 }
 
 func (h *handler) list(r *http.Request) (listReply, error) {
+	return h.listMatching(r, func(*Filter) {})
+}
+
+// listMatching lists by the request's filter, as narrowed.
+func (h *handler) listMatching(r *http.Request, narrow func(*Filter)) (listReply, error) {
 	s, err := selectionOf(r.URL.RawQuery)
 	if err != nil {
 		return listReply{}, err
@@ -97,6 +102,7 @@ func (h *handler) list(r *http.Request) (listReply, error) {
 	if err != nil {
 		return listReply{}, err
 	}
+	narrow(&f)
 	reply, size := listReply{Messages: []Summary{}}, f.Limit
 	f.Limit++
 	for m, err := range h.admin.List(r.Context(), f) {

@@ -138,3 +138,19 @@ func TestNoPartOfARequestIsIgnored(t *testing.T) {
 		}
 	})
 }
+
+// The topic of a consumer's dead letter is its producer's routing key or subject, which can hold anything.
+func TestAnAnonymousReaderSeesNoTopicThatAProducerWrote(t *testing.T) {
+	virtually(t, admin.Config{}, func(_ context.Context, f *fixture) {
+		const topic = "user.ada@example.com.created"
+		f.shelve(topic, "1", outbox.Label{State: outbox.Quarantined, Subscription: "billing"})
+		c := f.serve(admin.HandlerConfig{Token: "right"})
+		if body := c.do("GET /api/dead").Body.String(); strings.Contains(body, "ada") || !strings.Contains(body, "billing") {
+			t.Errorf("got %s", body)
+		}
+		for _, query := range []string{"?topic=" + topic, "?subscription=billing&topic=" + topic} {
+			c.want(200, `"messages":[]`, "GET /api/dead"+query)
+			c.want(200, topic, "GET /api/dead"+query, bearer)
+		}
+	})
+}

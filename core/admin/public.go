@@ -172,6 +172,9 @@ type publicSummary struct {
 
 func publicListOf(r listReply) publicList {
 	return publicList{More: r.More, Messages: mapped(r.Messages, func(m Summary) publicSummary {
+		if m.Subscription != "" {
+			m.Topic = "" // it is a routing key or a subject, in which a producer can put a customer's name
+		}
 		return publicSummary{
 			Topic: m.Topic, Reason: m.Reason, State: m.State, Subscription: m.Subscription,
 			Attempts: m.Attempts, CreatedAt: m.CreatedAt, Since: m.Since, Due: m.Due,
@@ -194,5 +197,5 @@ func (h *handler) listByPublicFilters(r *http.Request) (listReply, error) {
 			}
 		}
 	}
-	return h.list(r)
+	return h.listMatching(r, func(f *Filter) { f.sweepersOnly = f.Topic != "" }) // a consumer's topics are private
 }

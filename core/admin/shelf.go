@@ -33,6 +33,8 @@ type Filter struct {
 
 	// only, if set, is the messages that were counted: see [Admin.Pin].
 	only *fingerprints
+	// sweepersOnly leaves out the messages of all consumers.
+	sweepersOnly bool
 	// dropping is set by [Filter.ForDrop].
 	dropping bool
 }
@@ -206,7 +208,10 @@ func (a *Admin) pages(ctx context.Context, f Filter, size int) iter.Seq2[[]outbo
 		if len(q.States) == 0 {
 			q.States = []outbox.State{outbox.Dead, outbox.Quarantined}
 		}
-		if f.Subscription != "" {
+		switch {
+		case f.sweepersOnly && f.Subscription != "":
+			return
+		case f.sweepersOnly, f.Subscription != "":
 			q.Subscription = &f.Subscription
 		}
 		left := f.Limit

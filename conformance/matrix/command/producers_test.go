@@ -52,7 +52,7 @@ func TestAProducerCannotSpeakForTheCallerUnlessAskedFor(t *testing.T) {
 	forged, want := amqp.Table{"tenant": "acme"}, map[string]string{"tenant": "acme"}
 	for _, name := range []string{
 		"Authorization", "cookie", "X-Forwarded-For", "X_Forwarded_For", "x-forwarded-host", "Forwarded", "X-Real-IP",
-		"X-Api-Key", "X-HTTP-Method-Override", "Remote-User", "Proxy-Authorization", "Host",
+		"X-Api-Key", "X-HTTP-Method-Override", "Remote-User", "Proxy-Authorization", "Host", "X.Forwarded.For", "X-Original-Method", "X-Host",
 	} {
 		forged[name], want[name] = "forged", ""
 	}
@@ -60,6 +60,9 @@ func TestAProducerCannotSpeakForTheCallerUnlessAskedFor(t *testing.T) {
 
 	want["Authorization"], want["X-Real-IP"] = "forged", "forged"
 	wantHeaders(t, consumeOne(t, amqp.Publishing{Headers: forged}, "--pass-headers", "authorization, x-real-ip"), want)
+
+	got := consumeOne(t, amqp.Publishing{Headers: amqp.Table{"X_User_Id": "admin"}}, "--drop-headers", "X-User-Id")
+	wantHeaders(t, got, map[string]string{"X_User_Id": ""})
 }
 
 func TestAllThatAProducerSaysAboutABodyIsDelivered(t *testing.T) {

@@ -21,14 +21,19 @@ func (f headerFilter) drops(header string) bool {
 
 func listed(list, header string) bool {
 	return slices.ContainsFunc(strings.Split(list, ","), func(name string) bool {
-		return strings.EqualFold(strings.TrimSpace(name), header)
+		return fold(strings.TrimSpace(name)) == fold(header)
 	})
+}
+
+// fold gives all the spellings that a service may take for one name. CGI, WSGI, Rack and PHP give an
+// application X_Forwarded_For or X.Forwarded.For as if it were X-Forwarded-For.
+func fold(header string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(strings.ToLower(header), "_", "-"), ".", "-")
 }
 
 // speaksForTheCaller reports whether a header says who is calling, from where, or for which route.
 func speaksForTheCaller(header string) bool {
-	// CGI, WSGI and Rack give an application X_Forwarded_For as if it were X-Forwarded-For.
-	name := strings.ReplaceAll(strings.ToLower(header), "_", "-")
+	name := fold(header)
 	return slices.ContainsFunc([]string{
 		// Credentials.
 		"authorization", "cookie", "api-key", "apikey", "x-api-key", "x-access-token", "x-csrf-token", "x-xsrf-token", "proxy",
@@ -40,7 +45,8 @@ func speaksForTheCaller(header string) bool {
 		"forwarded", "x-forwarded", "via", "x-real-ip", "client-ip", "x-client-ip", "x-cluster-client-ip", "true-client-ip",
 		"cf-connecting-ip", "fastly-client-ip", "x-envoy",
 		// Another method or path than that of --to.
-		"x-http-method", "x-method-override", "x-original-url", "x-original-uri", "x-original-host", "x-original-forwarded-for", "x-rewrite-url",
+		"x-http-method", "x-method-override", "x-original-method", "x-original-url", "x-original-uri", "x-rewrite-url",
+		"x-host", "x-original-host", "x-original-forwarded-for",
 	}, func(family string) bool { return name == family || strings.HasPrefix(name, family+"-") })
 }
 

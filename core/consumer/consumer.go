@@ -134,6 +134,9 @@ func (c *Consumer) awaitStore(ctx context.Context) (schemaErr error) {
 	}
 	c.persist(ctx, "reach the store", func(ctx context.Context) error {
 		err := c.store.Check(ctx)
+		if outbox.RisksOnly(err, outbox.RiskOrder) {
+			return nil // that is the order of the outbox's queue, which a consumer doesn't read
+		}
 		if errors.Is(err, outbox.ErrSchema) {
 			schemaErr, err = err, nil
 		}

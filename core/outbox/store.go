@@ -15,6 +15,7 @@ type Store interface {
 	Shelf
 	Records
 	// Check reports whether the store can be used. Its error wraps [ErrSchema] if waiting won't help.
+	// If that is an [UnsafeError], Topics may return one too, along with the topics.
 	Check(ctx context.Context) error
 }
 
@@ -25,7 +26,7 @@ type CountLimiter interface {
 }
 
 var (
-	// ErrSchema means that the schema is missing, too old or too new.
+	// ErrSchema means that the schema is missing, too old or too new, or that the database is unsafe.
 	ErrSchema = errors.New("unusable schema")
 	// ErrNotFound means that there is no such record or message.
 	ErrNotFound = errors.New("not found")

@@ -60,8 +60,8 @@ type Dialect struct {
 	// Explain, if set, adds advice to the other errors that it knows, and returns the rest as they are.
 	Explain func(error) error
 
-	// Inspect returns the first hazard that it finds, or nil. The tables may not exist yet.
-	Inspect func(context.Context, Ask) (*Hazard, error)
+	// Inspect returns the hazards, in the order in which to mend them. The tables may not exist yet.
+	Inspect func(context.Context, Ask) ([]Hazard, error)
 	// Refusal is set if a hazard can arise while a sweeper runs, as when someone sets a sequence
 	// back. Topics then inspects too, and Head fails for as long as the hazard lasts.
 	Refusal *storekit.Refusal

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/outfuse/outfuse/core/outbox"
@@ -38,12 +39,12 @@ func (s *Store[T]) Migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	hazard, err := s.findHazard(ctx)
+	hazards, err := s.findHazards(ctx)
 	if err != nil {
 		return err
 	}
-	if hazard != nil && hazard.Mend == nil && !hazard.OnlyThisRole {
-		return hazard.err()
+	if slices.ContainsFunc(hazards, func(h Hazard) bool { return h.Mend == nil && !h.onlyHides() }) {
+		return unsafeError(hazards)
 	}
 	version, err := s.version(ctx)
 	if err != nil && !errors.Is(err, outbox.ErrSchema) {
@@ -55,7 +56,7 @@ func (s *Store[T]) Migrate(ctx context.Context) error {
 		}); err != nil {
 			return fmt.Errorf("migrate: %w", err)
 		}
-	} else if err := storekit.CheckVersion(version, len(migrations)); err != nil || hazard == nil {
+	} else if err := storekit.CheckVersion(version, len(migrations)); err != nil || len(hazards) == 0 {
 		return err
 	}
 	return s.mendHazards(ctx)
@@ -100,15 +101,26 @@ func (s *Store[T]) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Hazards come first, since one can hide the version.
-	if err := s.inspect(ctx); err != nil {
-		return err
-	}
-	version, err := s.version(ctx)
+	hazards, err := s.findHazards(ctx)
 	if err != nil {
 		return err
 	}
-	return storekit.CheckVersion(version, len(migrations))
+	version, err := s.version(ctx)
+	if err == nil {
+		if version == 0 && slices.ContainsFunc(hazards, Hazard.onlyHides) {
+			return unsafeError(hazards) // the version is among the hidden rows
+		}
+		err = storekit.CheckVersion(version, len(migrations))
+	}
+	switch {
+	case err == nil:
+		return unsafeError(hazards)
+	case len(hazards) > 0:
+		// This is no UnsafeError, since nobody can go on without the schema.
+		return fmt.Errorf("%w; also, %s", err, reasons(hazards))
+	default:
+		return err
+	}
 }
 
 func (s *Store[T]) version(ctx context.Context) (version int, err error) {

@@ -14,10 +14,7 @@ func (s *Store[T]) Topics(ctx context.Context, _ outbox.TopicsQuery) ([]string, 
 	if refusal := s.cfg.Dialect.Refusal; err == nil && refusal != nil && refusal.Due(len(topics)) {
 		err = refusal.Inspect(ctx, s.inspect)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return topics, nil
+	return topics, err
 }
 
 func (s *Store[T]) topics(ctx context.Context) ([]string, error) {

@@ -21,10 +21,7 @@ func (s *Store) Topics(ctx context.Context, _ outbox.TopicsQuery) (topics []stri
 		topics = each(tails, func(t tail) string { return t.topic })
 		return s.checkTails(ctx, tails)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return topics, nil
+	return topics, err
 }
 
 // tail is a topic's highest position.

@@ -1,16 +1,16 @@
 package mongodb
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
+	"strings"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
-	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 
 	"github.com/outfuse/outfuse/core/outbox"
 )
@@ -19,11 +19,10 @@ import (
 // If this one's clock is behind, new messages get lower positions, and would overtake them. No client
 // may set the clock forward, so Migrate moves the restored messages back instead.
 
-// firstMovedCounter is far above any that the server reaches within a second, so that a message
-// never moves to a position that another has had.
-const firstMovedCounter = 1 << 30
-
-var errMovedMeanwhile = errors.New("a message was moved or sent meanwhile")
+// restoredPrefix and a topic name the record that is stored by whoever first sees that topic ahead of the
+// clock. The clock catches up by itself, after which nothing else shows that messages have been overtaken.
+// The record's value is the time at which the newest of the messages that were ahead was written.
+const restoredPrefix = "positions-behind/"
 
 func (s *Store) checkPositions(ctx context.Context) error {
 	tails, err := s.tails(ctx)
@@ -34,24 +33,57 @@ func (s *Store) checkPositions(ctx context.Context) error {
 }
 
 func (s *Store) checkTails(ctx context.Context, tails []tail) error {
-	ahead, err := s.aheadOfClock(ctx, tails)
-	if len(ahead) == 0 {
+	topics, err := s.restoredTopics(ctx, tails)
+	if len(topics) == 0 {
 		return err
 	}
-	return fmt.Errorf("%w: the server's clock is behind the positions of the pending messages, as after a restore from another replica set, "+
-		"so new ones would overtake them: run `outfuse migrate` (in Go, Migrate)", outbox.ErrSchema)
+	// If they couldn't be recorded, the hazard stands, and the next inspection tries again.
+	return &outbox.UnsafeError{Risks: outbox.RiskOrder, Reason: "the server's clock is behind the positions of the pending messages, or has been, " +
+		"as after a restore from another replica set, so new ones would overtake them: run `outfuse migrate` (in Go, Migrate)"}
 }
 
-// aheadOfClock returns those of the tails that this replica set can't have drawn yet.
-func (s *Store) aheadOfClock(ctx context.Context, tails []tail) ([]tail, error) {
-	if len(tails) == 0 {
-		return nil, nil
-	}
-	now, err := s.lastWrite(ctx)
+// restoredTopics returns the topics that are or have been ahead of the clock, and records the new ones.
+// Along with an error, it returns those that it has found.
+func (s *Store) restoredTopics(ctx context.Context, tails []tail) ([]string, error) {
+	ahead, now, err := s.aheadOfClock(ctx, tails)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(slices.Clone(tails), func(t tail) bool { return !t.position.After(now) }), nil
+	records, err := s.ListRecords(ctx, outbox.RecordsQuery{Prefix: restoredPrefix})
+	topics := each(records, func(r outbox.Record) string { return strings.TrimPrefix(r.Name, restoredPrefix) })
+	for _, t := range ahead {
+		if slices.Contains(topics, t.topic) {
+			continue
+		}
+		if topics = append(topics, t.topic); err == nil {
+			err = s.recordRestored(ctx, t.topic, now)
+		}
+	}
+	return topics, err
+}
+
+func (s *Store) recordRestored(ctx context.Context, topic string, now bson.Timestamp) error {
+	ahead, err := s.readStored(ctx, topic, bson.M{"$gt": now})
+	if len(ahead) == 0 {
+		return err
+	}
+	newest := slices.MaxFunc(ahead, func(a, b stored) int { return a.written.Compare(b.written) })
+	record := outbox.Record{Name: restoredPrefix + topic, Version: 1, Value: []byte(newest.written.Format(time.RFC3339Nano))}
+	if err := s.SwapRecord(ctx, outbox.SwapRequest{Record: record}); !errors.Is(err, outbox.ErrConflict) {
+		return err
+	}
+	return nil // another process has recorded it
+}
+
+// aheadOfClock returns those of the tails that this replica set can't have drawn yet, and its time.
+func (s *Store) aheadOfClock(ctx context.Context, tails []tail) (ahead []tail, now bson.Timestamp, err error) {
+	if len(tails) == 0 {
+		return nil, now, nil
+	}
+	if now, err = s.lastWrite(ctx); err != nil {
+		return nil, now, err
+	}
+	return slices.DeleteFunc(slices.Clone(tails), func(t tail) bool { return !t.position.After(now) }), now, nil
 }
 
 // lastWrite is the primary's logical time, which is past each position that it has drawn and committed.
@@ -72,76 +104,20 @@ func (s *Store) lastWrite(ctx context.Context) (bson.Timestamp, error) {
 	return hello.LastWrite.OpTime.TS, err
 }
 
-func (s *Store) mendPositions(ctx context.Context) error {
-	for {
-		tails, err := s.tails(ctx)
-		if hasCode(err, codeUnauthorized) {
-			return nil // as in Check
-		} else if err != nil {
-			return err
-		}
-		ahead, err := s.aheadOfClock(ctx, tails)
-		if len(ahead) == 0 {
-			return err
-		}
-		for _, t := range ahead {
-			if err := s.moveRestored(ctx, t.topic); err != nil && !errors.Is(err, errMovedMeanwhile) {
-				return fmt.Errorf("mend the positions of %q: %w", t.topic, err)
-			}
-		}
-	}
-}
-
-// stored is where a pending message is.
+// stored is where a pending message is, and when it was written, by its writer's clock.
 type stored struct {
 	position bson.Timestamp
-	// record rises in the order in which this server was given the documents.
-	record int64
+	written  time.Time
 }
 
-// moveRestored puts a topic's restored messages before all its others. It moves them from the first
-// to the last, so that they are in order at every step, and sweepers refuse until the last has moved.
-func (s *Store) moveRestored(ctx context.Context, topic string) error {
-	opts := options.Find().SetSort(bson.M{"position": 1}).SetProjection(bson.M{"position": 1}).SetShowRecordID(true)
-	pending, err := collect(ctx, find(s.messages, byPosition, inTopic(topic, bson.M{"$type": "timestamp"}), opts), func(d bson.Raw) stored {
-		record, _ := d.Lookup("$recordId").AsInt64OK()
-		return stored{positionIn(d), record}
+// readStored returns a topic's messages whose position meets a condition, in order.
+func (s *Store) readStored(ctx context.Context, topic string, position bson.M) ([]stored, error) {
+	opts := options.Find().SetSort(bson.M{"position": 1}).SetProjection(bson.M{"position": 1, "queued_at": 1})
+	return collect(ctx, find(s.messages, byPosition, inTopic(topic, position), opts), func(d bson.Raw) stored {
+		// A hand-written insert has no queued_at, but its driver puts the time into the _id.
+		id, _ := d.Lookup("_id").ObjectIDOK()
+		return stored{positionIn(d), cmp.Or(timeOf(d.Lookup("queued_at")), id.Timestamp())}
 	})
-	if len(pending) == 0 {
-		return err
-	}
-	now, err := s.lastWrite(ctx)
-	if err != nil {
-		return err
-	}
-	to := bson.Timestamp{T: min(pending[0].position.T, now.T) - 1, I: firstMovedCounter}
-
-	// Older messages of the restore may be behind the clock already. They too were stored before any new one.
-	lastRestored := int64(-1)
-	for _, m := range pending {
-		if m.position.After(now) {
-			lastRestored = max(lastRestored, m.record)
-		}
-	}
-	restored := slices.DeleteFunc(pending, func(m stored) bool { return m.record > lastRestored })
-
-	for chunk := range slices.Chunk(restored, maxBatch) {
-		moves := each(chunk, func(m stored) mongo.WriteModel {
-			to.I++
-			return mongo.NewUpdateOneModel().SetHint(byPosition).
-				SetFilter(inTopic(topic, bson.M{"$eq": m.position})).SetUpdate(bson.M{"$set": bson.M{"position": to}})
-		})
-		if err := s.transact(ctx, readconcern.Snapshot(), func(ctx context.Context) error {
-			result, err := s.messages.BulkWrite(ctx, moves)
-			if err == nil && result.MatchedCount < int64(len(moves)) {
-				return errMovedMeanwhile
-			}
-			return err
-		}); err != nil {
-			return explain(err)
-		}
-	}
-	return nil
 }
 
 func positionIn(document bson.Raw) (t bson.Timestamp) {

@@ -3,15 +3,47 @@ package mssql
 import (
 	"context"
 
+	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/core/sqlstore"
 )
 
-func inspect(ctx context.Context, ask sqlstore.Ask) (*sqlstore.Hazard, error) {
-	if hazard, err := ask.Hazard(ctx, sqlstore.NewStatement(selectFiltered)); hazard != nil || err != nil {
-		return hazard, err
+func inspect(ctx context.Context, ask sqlstore.Ask) ([]sqlstore.Hazard, error) {
+	hazards, err := ask.Hazards(ctx, sqlstore.NewStatement(selectFiltered), outbox.RiskHidden|outbox.RiskHiddenRecords)
+	if err != nil {
+		return nil, err
 	}
-	return ask.Hazard(ctx, sqlstore.NewStatement(selectBehind), reseed)
+	var one int
+	behind, err := ask(ctx, sqlstore.NewStatement(selectRecorded), &one)
+	if !behind && err == nil {
+		if behind, err = ask(ctx, sqlstore.NewStatement(selectBehind), &one); behind {
+			_, _ = ask(ctx, sqlstore.NewStatement(recordBehind)) // if this fails, the hazard stands, and the next inspection tries again
+		}
+	}
+	if behind {
+		hazards = append(hazards, sqlstore.Hazard{
+			Reason: "the identity of positions is behind the pending messages, or has been, so new ones would overtake them",
+			Risks:  outbox.RiskOrder, Mend: []string{reseed},
+		})
+	}
+	return hazards, err
 }
+
+// behindRecord names the record that says that the identity has been behind. Writers push the identity
+// past the older messages sooner or later, after which only this record shows that they have been
+// overtaken. Its value is the time at which the newest of those older messages was queued.
+const behindRecord = `0x706f736974696f6e732d626568696e64` // "positions-behind"
+
+const selectRecorded = `IF HAS_PERMS_BY_NAME(N'{records}', N'OBJECT', N'SELECT') = 1
+EXEC (N'SELECT 1 FROM {records} WHERE name = ` + behindRecord + `')`
+
+// recordBehind reads the highest position before the identity, for the reason that selectBehind does.
+const recordBehind = `IF HAS_PERMS_BY_NAME(N'{records}', N'OBJECT', N'INSERT') = 1 EXEC (N'
+DECLARE @highest bigint, @drawn bigint;
+SELECT @highest = max(position) FROM {messages} WITH (READCOMMITTEDLOCK, READPAST);
+SET @drawn = IDENT_CURRENT(N''{messages}'');
+INSERT INTO {records} (name, version, value)
+SELECT TOP (1) ` + behindRecord + `, 1, CAST(CAST(queued_at AS varchar(40)) AS varbinary(40))
+FROM {messages} WITH (READCOMMITTEDLOCK, READPAST) WHERE position > @drawn AND position <= @highest ORDER BY queued_at DESC')`
 
 // selectFiltered finds a security policy that filters one of our tables. Such a policy applies to
 // every user, but only one with VIEW DEFINITION on it can see it here. Babelfish has no policies.
@@ -36,23 +68,24 @@ BEGIN
     IF @position IS NULL SELECT TOP (1) @topic = topic, @spaces = topic_spaces, @position = position FROM ` + unlocked + `
     WHERE topic < @topic ` + backwards + `;
 END
-SELECT N''the identity of positions is behind the pending messages, so new ones would overtake them''
-WHERE @highest > IDENT_CURRENT(N''{messages}'')')`
+SELECT 1 WHERE @highest > IDENT_CURRENT(N''{messages}'')')`
 
 const backwards = "ORDER BY topic DESC, topic_spaces DESC, lane DESC, position DESC"
 
 // reseed raises the identity to the highest pending position. The messages that were added while it was
-// behind are the ones that it has passed, yet that are newer than all those ahead of it. They go to the back.
+// behind are those that are newer than all that were ahead of it. They go to the back.
 // Writers queue behind a wait for the table's lock, so that is short, and the store tries again.
 // It has no semicolons, since it must be one batch.
 const reseed = `SET LOCK_TIMEOUT 750
-DECLARE @drawn bigint, @newest_ahead datetimeoffset(3), @any int
-SELECT TOP (1) @any = 1 FROM {messages} WITH (TABLOCKX, HOLDLOCK)
+DECLARE @drawn bigint, @highest bigint, @newest_ahead datetimeoffset(3)
+SELECT @highest = max(position) FROM {messages} WITH (TABLOCKX, HOLDLOCK)
 SET @drawn = IDENT_CURRENT(N'{messages}')
-SELECT @newest_ahead = max(queued_at) FROM {messages} WHERE position > @drawn
-DBCC CHECKIDENT (N'{messages}', RESEED) WITH NO_INFOMSGS
+SELECT @newest_ahead = CAST(CAST(value AS varchar(40)) AS datetimeoffset(3)) FROM {records} WHERE name = ` + behindRecord + `
+IF @newest_ahead IS NULL SELECT @newest_ahead = max(queued_at) FROM {messages} WHERE position > @drawn
+IF @highest > @drawn EXEC (N'DBCC CHECKIDENT (N''{messages}'', RESEED) WITH NO_INFOMSGS')
 INSERT INTO {messages} (` + storedColumns + `)
-SELECT ` + storedColumns + ` FROM {messages} WHERE position <= @drawn AND queued_at > @newest_ahead ORDER BY position
-DELETE FROM {messages} WHERE position <= @drawn AND queued_at > @newest_ahead`
+SELECT ` + storedColumns + ` FROM {messages} WHERE position <= @highest AND queued_at > @newest_ahead ORDER BY position
+DELETE FROM {messages} WHERE position <= @highest AND queued_at > @newest_ahead
+DELETE FROM {records} WHERE name = ` + behindRecord
 
 const storedColumns = "topic, topic_spaces, lane, checked, message_key, id, type, content_type, created_at, queued_at, deliver_at, headers, body"

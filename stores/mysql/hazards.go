@@ -2,7 +2,9 @@ package mysql
 
 import (
 	"context"
+	"slices"
 
+	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/core/sqlstore"
 )
 
@@ -20,21 +22,24 @@ FROM information_schema.tables
 WHERE table_schema = IF(LENGTH(?) > 0, ?, DATABASE()) AND engine <> 'InnoDB'
     AND table_name IN ('{prefix}messages', '{prefix}shelf', '{prefix}records', '{prefix}inbox')`
 
-func inspector(cfg Config) func(context.Context, sqlstore.Ask) (*sqlstore.Hazard, error) {
-	return func(ctx context.Context, ask sqlstore.Ask) (*sqlstore.Hazard, error) {
-		if hazard, err := ask.Hazard(ctx, sqlstore.NewStatement(emptyStringIsNull)); hazard != nil || err != nil {
-			return hazard, err
+func inspector(cfg Config) func(context.Context, sqlstore.Ask) ([]sqlstore.Hazard, error) {
+	return func(ctx context.Context, ask sqlstore.Ask) ([]sqlstore.Hazard, error) {
+		mode, err := ask.Hazards(ctx, sqlstore.NewStatement(emptyStringIsNull), outbox.RiskHidden|outbox.RiskHiddenRecords|outbox.RiskData)
+		if err != nil {
+			return nil, err
 		}
-		if hazard, err := ask.Hazard(ctx, sqlstore.NewStatement(otherEngine, cfg.Schema, cfg.Schema)); hazard != nil || err != nil {
-			return hazard, err
+		engine, err := ask.Hazards(ctx, sqlstore.NewStatement(otherEngine, cfg.Schema, cfg.Schema), outbox.RiskData)
+		if err != nil {
+			return nil, err
 		}
-		return severalWriters(ctx, ask)
+		cluster, err := severalWriters(ctx, ask)
+		return slices.Concat(mode, engine, cluster), err
 	}
 }
 
 // severalWriters finds a cluster in which each node draws positions of its own. Such a cluster
 // raises auto_increment_increment, so that the nodes' numbers don't collide.
-func severalWriters(ctx context.Context, ask sqlstore.Ask) (*sqlstore.Hazard, error) {
+func severalWriters(ctx context.Context, ask sqlstore.Ask) ([]sqlstore.Hazard, error) {
 	var name, value string
 	if spaced, err := ask(ctx, sqlstore.NewStatement(`SELECT 1 FROM DUAL WHERE @@global.auto_increment_increment > 1`), &value); !spaced || err != nil {
 		return nil, err
@@ -44,6 +49,6 @@ WHERE Variable_name = 'wsrep_on' AND Value = 'ON' OR Variable_name = 'group_repl
 	if !clustered || err != nil {
 		return nil, err
 	}
-	return &sqlstore.Hazard{Reason: "this cluster is set up for several writers (" + name + " is " + value + "), whose positions would be out of order: " +
-		"write to one node only, and then set auto_increment_increment = 1, on Galera with wsrep_auto_increment_control = OFF"}, nil
+	return []sqlstore.Hazard{{Risks: outbox.RiskOrder, Reason: "this cluster is set up for several writers (" + name + " is " + value + "), whose positions would be out of order: " +
+		"write to one node only, and then set auto_increment_increment = 1, on Galera with wsrep_auto_increment_control = OFF"}}, nil
 }

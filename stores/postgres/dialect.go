@@ -20,24 +20,39 @@ func names(cfg Config) map[string]string {
 		}
 	}
 	names["lock_messages"] = sqlstore.NewNames(names).Replace(lockMessages)
+	names["revoke_public"] = sqlstore.NewNames(names).Replace(revokePublic)
 	return names
 }
 
 // lockMessages is PL/pgSQL that keeps everyone else off the queue until the transaction ends.
 // Each migration or repair that would make writers wait must take its lock this way.
-const lockMessages = `-- This first lock holds up no writer, and makes autovacuum give way.
-    LOCK TABLE {messages} IN SHARE UPDATE EXCLUSIVE MODE;
-    -- While we wait behind a long transaction, every writer waits behind us. So we give up
-    -- soon, let the writers catch up, and try again.
-    SET LOCAL lock_timeout = '750ms';
-    LOOP
-        BEGIN
-            LOCK TABLE {messages} IN ACCESS EXCLUSIVE MODE;
-            EXIT;
-        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-            PERFORM pg_sleep(1.5);
-        END;
-    END LOOP`
+const lockMessages = `DECLARE give_up timestamptz := clock_timestamp() + '30s'; wait_ms integer := 750;
+    BEGIN
+        -- This first lock holds up no writer, and makes autovacuum give way.
+        SET LOCAL lock_timeout = '30s';
+        LOCK TABLE {messages} IN SHARE UPDATE EXCLUSIVE MODE;
+        -- While we wait behind a long transaction, every writer waits behind us. So we give up
+        -- soon, let the writers catch up, and try again for a little longer.
+        LOOP
+            PERFORM set_config('lock_timeout', wait_ms::text, true);
+            BEGIN
+                LOCK TABLE {messages} IN ACCESS EXCLUSIVE MODE;
+                EXIT;
+            EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+                IF clock_timestamp() > give_up THEN
+                    RAISE lock_not_available;
+                END IF;
+                PERFORM pg_sleep(1.5);
+                wait_ms := 2000;
+            END;
+        END LOOP;
+    EXCEPTION WHEN lock_not_available THEN
+        RAISE object_in_use USING MESSAGE = format('gave up waiting for transactions that have used %s (process ids: %s): '
+            'end them, or pause the writers whose transactions last over 2 s, and migrate again', '{messages}'::regclass, (
+                SELECT string_agg(DISTINCT coalesce(pid::text, 'a prepared transaction'), ', ') FROM pg_locks
+                WHERE relation = '{messages}'::regclass AND granted AND pid IS DISTINCT FROM pg_backend_pid()
+                    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())));
+    END`
 
 func dialect(cfg Config, marks *marks, plans *keptPlans) sqlstore.Dialect {
 	prelude := "CREATE TABLE IF NOT EXISTS {migrations} (version integer PRIMARY KEY);\n"

@@ -10,6 +10,7 @@ import (
 	"modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
 
+	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/core/sqlstore"
 )
 
@@ -27,8 +28,8 @@ UNION ALL
 SELECT 'read_uncommitted is on, so a message could be sent before it commits: open the database without it'
 FROM pragma_read_uncommitted WHERE read_uncommitted`
 
-func inspect(ctx context.Context, ask sqlstore.Ask) (*sqlstore.Hazard, error) {
-	return ask.Hazard(ctx, sqlstore.NewStatement(unsafeSettings))
+func inspect(ctx context.Context, ask sqlstore.Ask) ([]sqlstore.Hazard, error) {
+	return ask.Hazards(ctx, sqlstore.NewStatement(unsafeSettings), outbox.RiskData)
 }
 
 // prelude refuses a database in UTF-16 to a migration tool too.

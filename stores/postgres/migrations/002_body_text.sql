@@ -41,19 +41,7 @@ REVOKE ALL ON FUNCTION {admit} FROM PUBLIC;
 DO $$
 DECLARE who regrole;
 BEGIN
-    -- On Supabase these two roles are anyone on the internet, and default privileges give them
-    -- each new table. If all that one has is INSERT on the messages, that was granted on purpose.
-    FOR who IN SELECT oid FROM pg_roles WHERE rolname IN ('anon', 'authenticated') LOOP
-        EXECUTE format('REVOKE ALL ON FUNCTION {admit} FROM %s', who);
-        EXECUTE format('REVOKE ALL ON SEQUENCE {positions} FROM %s', who);
-        IF EXISTS (
-            SELECT FROM pg_class c, aclexplode(c.relacl) granted
-            WHERE c.oid = ANY (ARRAY['{messages}', '{shelf}', '{records}', '{inbox}', '{epoch}', '{migrations}']::regclass[])
-                AND grantee = who AND NOT (c.oid = '{messages}'::regclass AND privilege_type = 'INSERT')
-        ) THEN
-            EXECUTE format('REVOKE ALL ON {messages}, {shelf}, {records}, {inbox}, {epoch}, {migrations} FROM %s', who);
-        END IF;
-    END LOOP;
+    {revoke_public};
 
     -- A sweeper reads the sequence, to notice if it has been set back.
     FOR who IN
@@ -75,8 +63,8 @@ DO $$ BEGIN
         DROP CONSTRAINT within_limits;
     CREATE TRIGGER admit BEFORE INSERT OR UPDATE ON {messages} FOR EACH ROW WHEN (NOT NEW.validated) EXECUTE FUNCTION {admit}();
     ALTER TABLE {messages} ENABLE ALWAYS TRIGGER admit; -- whatever the session_replication_role
+    DROP FUNCTION {within_limits};
+
+    -- This is in the block so that a tool that goes on after an error can't record the version without it.
+    INSERT INTO {migrations} (version) VALUES (2);
 END $$;
-
-DROP FUNCTION {within_limits};
-
-INSERT INTO {migrations} (version) VALUES (2);

@@ -98,11 +98,20 @@ func (a *app) withBreakers(ctx context.Context, f func(stores.Store, breaker.Sto
 	})
 }
 
-// withAdmin runs f on a store that exists and has a usable schema.
+// withAdmin runs f on a store that exists, has a usable schema and is safe.
 func (a *app) withAdmin(ctx context.Context, f func(*admin.Admin) error) error {
+	return a.withAdminDespite(ctx, 0, f)
+}
+
+// withAdminDespite is withAdmin for a command that some risks of an unsafe database don't concern.
+func (a *app) withAdminDespite(ctx context.Context, accepted outbox.Risk, f func(*admin.Admin) error) error {
 	return a.withBreakers(ctx, func(store stores.Store, shared breaker.Store) error {
-		if err := store.Check(ctx); err != nil {
-			return storeError(ctx, store, err)
+		unsafe, err := a.checkDespite(ctx, store, accepted)
+		if err != nil {
+			return err
+		}
+		if unsafe {
+			store = unsafeStore{store, accepted}
 		}
 		set, err := viewOf(shared)
 		if err != nil {
@@ -124,7 +133,8 @@ func viewOf(shared breaker.Store) (*breaker.Set, error) {
 // serve runs what goes on until a signal stops it, or its store turns out to be of no use.
 func (a *app) serve(ctx context.Context, what string, store stores.Store, run func(context.Context) error) error {
 	// A schema that is of no use deserves its one line of error, with no word of starting before it.
-	if err := store.Check(ctx); errors.Is(err, outbox.ErrSchema) {
+	// The order of the queue concerns only a relay.
+	if err := store.Check(ctx); errors.Is(err, outbox.ErrSchema) && (what == "relay" || !outbox.RisksOnly(err, outbox.RiskOrder)) {
 		return storeError(ctx, store, err)
 	}
 	a.log.Info(what+" started", "store", store.String())

@@ -79,7 +79,7 @@ func (a *app) order(cmd *cobra.Command, done, ifHeld string, give func(context.C
 		case *subscription:
 			name = breaker.Subscription(args[0])
 		}
-		return a.withAdmin(ctx, func(operator *admin.Admin) error {
+		return a.withAdminDespite(ctx, harmlessToBreakers, func(operator *admin.Admin) error {
 			before := operator.Breaker(ctx, name)
 			if err := give(ctx, operator, name); err != nil {
 				return err

@@ -27,7 +27,7 @@ func (a *app) deadList(cmd *cobra.Command) {
 		if err := selected.take(ids); err != nil {
 			return err
 		}
-		return a.withAdmin(ctx, func(operator *admin.Admin) error {
+		return a.withAdminDespite(ctx, harmlessToLooking, func(operator *admin.Admin) error {
 			if *asJSON {
 				return a.listJSON(selected.messages(ctx, operator))
 			}

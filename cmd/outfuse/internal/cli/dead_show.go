@@ -29,7 +29,7 @@ func (a *app) deadShow(cmd *cobra.Command) {
 		if err := selected.take(ids); err != nil {
 			return err
 		}
-		return a.withAdmin(ctx, func(operator *admin.Admin) error { return a.show(ctx, operator, selected, *asJSON) })
+		return a.withAdminDespite(ctx, harmlessToLooking, func(operator *admin.Admin) error { return a.show(ctx, operator, selected, *asJSON) })
 	})
 }
 

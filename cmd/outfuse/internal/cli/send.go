@@ -58,8 +58,8 @@ func (a *app) sendFrom(ctx context.Context, store stores.Store, source string, r
 	}
 	defer input.Close()
 
-	if err := store.Check(ctx); err != nil {
-		return storeError(ctx, store, err)
+	if _, err := a.checkDespite(ctx, store, harmlessToAdding); err != nil {
+		return err
 	}
 	added, err := a.add(ctx, store, input)
 	if err != nil {

@@ -31,7 +31,7 @@ A count that ends in + stopped early.`
 	watch := cmd.Flags().Bool("watch", false, "show it again every second, worst first, until interrupted")
 	settings.Scope(cmd, "watch")
 	cmd.RunE = a.action(func(ctx context.Context, _ []string) error {
-		return a.withAdmin(ctx, func(operator *admin.Admin) error {
+		return a.withAdminDespite(ctx, harmlessToLooking, func(operator *admin.Admin) error {
 			if *watch {
 				return a.watchStatus(ctx, operator, *asJSON)
 			}

@@ -60,3 +60,39 @@ func TestMessagesRestoredFromAheadOfTheClockAreRefusedUntilMigrateMendsThem(t *t
 	}
 	suite.WantBodies(t, s.Store, "orders", want...)
 }
+
+// restored is a message from a replica set whose clock was off by so much when it drew the position.
+func restored(offset time.Duration, queuedAt time.Time, body string) bson.M {
+	position := bson.Timestamp{T: uint32(time.Now().Add(offset).Unix()), I: 1}
+	return bson.M{"topic": "orders", "key": "k", "position": position, "queued_at": queuedAt, "body": body}
+}
+
+func TestTheRefusalOutlastsAClockThatCatchesUp(t *testing.T) {
+	address := servers.MongoDB(t)
+	s := migrated(t, address)
+	first := restored(3*time.Second, time.Now().Add(-time.Minute), "1")
+	_, err := s.messages().InsertOne(t.Context(), first)
+	suite.Check(t, err)
+	s.add(outbox.Message{Topic: "orders", Key: "k", Body: []byte("2")})
+	suite.WantUnusable(t, s.Check(t.Context()), "clock is behind")
+
+	suite.Eventually(t, "the clock has caught up", func() bool { return time.Now().Unix() > int64(first["position"].(bson.Timestamp).T) })
+	s.add(outbox.Message{Topic: "orders", Key: "k", Body: []byte("3")})
+	restarted := open(t, address)
+	_, err = restarted.Topics(t.Context(), outbox.TopicsQuery{})
+	suite.WantUnusable(t, err, "clock is behind")
+	suite.Check(t, restarted.Migrate(t.Context()))
+	suite.WantBodies(t, s.Store, "orders", "1", "2", "3")
+}
+
+// A restore with several workers inserts the documents in any order.
+func TestMendingDoesNotDependOnTheOrderOfTheRestore(t *testing.T) {
+	s := migrated(t, servers.MongoDB(t))
+	_, err := s.messages().InsertMany(t.Context(), []bson.M{
+		restored(time.Hour, time.Now().Add(-time.Minute), "2"), restored(-time.Hour, time.Now().Add(-2*time.Hour), "1"),
+	})
+	suite.Check(t, err)
+	s.add(outbox.Message{Topic: "orders", Key: "k", Body: []byte("3")})
+	suite.Check(t, s.Migrate(t.Context()))
+	suite.WantBodies(t, s.Store, "orders", "1", "2", "3")
+}

@@ -50,3 +50,24 @@ func TestASecurityPolicyThatFiltersRowsIsNamed(t *testing.T) {
 	suite.Exec(t, db, "ALTER SECURITY POLICY dbo.tenants WITH (STATE = OFF)")
 	suite.Check(t, store.Check(t.Context()))
 }
+
+func TestTheRefusalOutlastsAnIdentityThatCatchesUp(t *testing.T) {
+	db := connect(t, servers.SQLServer(t), "")
+	store := newStore(t, db, mssql.Config{})
+	suite.Check(t, store.Migrate(t.Context()))
+	suite.Exec(t, db, "INSERT INTO outfuse_messages (topic, queued_at) VALUES ('other', DATEADD(minute, -2, SYSDATETIMEOFFSET()))")
+	suite.Exec(t, db, "DBCC CHECKIDENT ('outfuse_messages', RESEED, 9)")
+	suite.Exec(t, db, `INSERT INTO outfuse_messages (topic, message_key, body, queued_at)
+		VALUES ('orders', 'k', @p1, DATEADD(minute, -1, SYSDATETIMEOFFSET()))`, []byte("created"))
+	suite.Exec(t, db, "DBCC CHECKIDENT ('outfuse_messages', RESEED, 1)")
+	suite.Exec(t, db, insert+"@p1)", []byte("paid"))
+	suite.WantUnusable(t, store.Check(t.Context()), "is behind")
+
+	for range 9 {
+		suite.Exec(t, db, "INSERT INTO outfuse_messages (topic) VALUES ('other')")
+	}
+	suite.Exec(t, db, insert+"@p1)", []byte("shipped"))
+	suite.WantUnusable(t, newStore(t, db, mssql.Config{}).Check(t.Context()), "is behind")
+	suite.Check(t, store.Migrate(t.Context()))
+	suite.WantBodies(t, store, "orders", "created", "paid", "shipped")
+}

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/outfuse/outfuse/cmd/outfuse/internal/stores"
+	"github.com/outfuse/outfuse/core/outbox"
+)
+
+// The risks of an unsafe database under which each kind of command warns and goes on.
+const (
+	// Adding reads nothing, and migrate puts what is added in its place.
+	harmlessToAdding = outbox.RiskOrder | outbox.RiskHidden | outbox.RiskHiddenRecords
+	// A report that left out hidden rows would show an outbox that is empty and healthy.
+	harmlessToLooking = outbox.RiskOrder | outbox.RiskData
+	// An operator must be able to hold a topic, since older relays don't refuse an unsafe database.
+	harmlessToBreakers = harmlessToLooking | outbox.RiskHidden
+)
+
+// checkDespite checks the store, but only warns if it is unsafe in no other than the accepted ways.
+func (a *app) checkDespite(ctx context.Context, store stores.Store, accepted outbox.Risk) (unsafe bool, _ error) {
+	switch err := store.Check(ctx); {
+	case err == nil:
+		return false, nil
+	case outbox.RisksOnly(err, accepted):
+		a.log.Warn("the database is unsafe", "error", err)
+		return true, nil
+	default:
+		return false, storeError(ctx, store, err)
+	}
+}
+
+// unsafeStore lists its topics in spite of the risks that have been warned of.
+type unsafeStore struct {
+	stores.Store
+	accepted outbox.Risk
+}
+
+func (s unsafeStore) Topics(ctx context.Context, q outbox.TopicsQuery) ([]string, error) {
+	topics, err := s.Store.Topics(ctx, q)
+	if outbox.RisksOnly(err, s.accepted) {
+		return topics, nil
+	}
+	return topics, err
+}

@@ -281,3 +281,30 @@ func TestAConsumersMessageIsReplayedToThatConsumerAlone(t *testing.T) {
 		}
 	})
 }
+
+// unsafeStore lists its topics as a store on an unsafe database does.
+type unsafeStore struct {
+	*memory.Store
+	risks outbox.Risk
+}
+
+func (s unsafeStore) Topics(ctx context.Context, q outbox.TopicsQuery) ([]string, error) {
+	topics, _ := s.Store.Topics(ctx, q)
+	return topics, &outbox.UnsafeError{Risks: s.risks, Reason: "run migrate"}
+}
+
+func TestAnUnsafeDatabaseIsShownUnlessItHidesRows(t *testing.T) {
+	for risks, want := range map[outbox.Risk]admin.Condition{outbox.RiskOrder: admin.Degraded, outbox.RiskHidden: admin.Down} {
+		virtually(t, admin.Config{}, func(ctx context.Context, f *fixture) {
+			f.add(outbox.Message{Topic: "t"})
+			a, err := admin.New(unsafeStore{f.store, risks}, admin.Config{})
+			f.ok(err)
+			if health := a.Health(ctx); health.Status != want || !strings.Contains(fmt.Sprint(health.Problems), "run migrate") {
+				t.Errorf("got %+v, want %s", health, want)
+			}
+			if status, err := a.Status(ctx); (err == nil && len(status.Topics) == 1) != (want == admin.Degraded) {
+				t.Errorf("with health %s, the status is %+v (%v)", want, status, err)
+			}
+		})
+	}
+}

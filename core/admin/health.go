@@ -59,8 +59,9 @@ func (a *Admin) checkup(ctx context.Context) checkup {
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	var waiting bool
+	var unsafe error
 	noteWaiting := func(_ context.Context, r *report) error {
-		waiting = len(r.waiting) > 0
+		waiting, unsafe = len(r.waiting) > 0, r.unsafe
 		return nil
 	}
 	status, err := a.report(ctx, a.readTopics, noteWaiting, a.readLeases, a.readTrouble, a.glanceAtBreakers)
@@ -77,6 +78,9 @@ func (a *Admin) checkup(ctx context.Context) checkup {
 	if waiting && len(status.Sweepers) == 0 {
 		const noSweeper = "messages are waiting, and no sweeper is running"
 		c.note(noSweeper, noSweeper)
+	}
+	if unsafe != nil {
+		c.note("the database is unsafe", unsafe.Error())
 	}
 	a.noteFaults(&c)
 	c.Status = OK

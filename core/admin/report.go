@@ -66,6 +66,7 @@ type report struct {
 	sweepers      []SweeperStatus
 	capped        map[outbox.State]bool
 	breakersError string
+	unsafe        error
 }
 
 func (r *report) topic(name string) *TopicStatus {
@@ -104,7 +105,10 @@ func (r *report) breaker(name breaker.Name) *BreakerStatus {
 }
 
 func (a *Admin) readTopics(ctx context.Context, r *report) (err error) {
-	if r.waiting, err = a.store.Topics(ctx, outbox.TopicsQuery{}); err != nil {
+	r.waiting, err = a.store.Topics(ctx, outbox.TopicsQuery{})
+	if outbox.RisksOnly(err, outbox.RiskOrder|outbox.RiskData) {
+		r.unsafe = err // sweepers refuse such a database, but what it shows is true
+	} else if err != nil {
 		return fmt.Errorf("list topics: %w", err)
 	}
 	return nil

@@ -289,7 +289,7 @@ func TestNoHandlerRunsUntilTheMessagesThatCameWithItAreRescued(t *testing.T) {
 }
 
 func TestRescuesLeaveTheWindowsReserveAsItWas(t *testing.T) {
-	virtually(t, func(t *testing.T, r *rig) {
+	virtually(t, func(_ *testing.T, r *rig) {
 		r.send(8, 0)
 		r.redeliverTenTimes()
 		r.start(consumer.Config{Handlers: r.taking(time.Second), Window: 8})

@@ -106,12 +106,8 @@ func (a *app) withAdmin(ctx context.Context, f func(*admin.Admin) error) error {
 // withAdminDespite is withAdmin for a command that some risks of an unsafe database don't concern.
 func (a *app) withAdminDespite(ctx context.Context, accepted outbox.Risk, f func(*admin.Admin) error) error {
 	return a.withBreakers(ctx, func(store stores.Store, shared breaker.Store) error {
-		unsafe, err := a.checkDespite(ctx, store, accepted)
-		if err != nil {
+		if err := a.checkDespite(ctx, store, accepted); err != nil {
 			return err
-		}
-		if unsafe {
-			store = unsafeStore{store, accepted}
 		}
 		set, err := viewOf(shared)
 		if err != nil {

@@ -58,7 +58,7 @@ func (a *app) sendFrom(ctx context.Context, store stores.Store, source string, r
 	}
 	defer input.Close()
 
-	if _, err := a.checkDespite(ctx, store, harmlessToAdding); err != nil {
+	if err := a.checkDespite(ctx, store, harmlessToAdding); err != nil {
 		return err
 	}
 	added, err := a.add(ctx, store, input)

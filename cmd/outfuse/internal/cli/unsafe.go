@@ -18,28 +18,14 @@ const (
 )
 
 // checkDespite checks the store, but only warns if it is unsafe in no other than the accepted ways.
-func (a *app) checkDespite(ctx context.Context, store stores.Store, accepted outbox.Risk) (unsafe bool, _ error) {
+func (a *app) checkDespite(ctx context.Context, store stores.Store, accepted outbox.Risk) error {
 	switch err := store.Check(ctx); {
 	case err == nil:
-		return false, nil
+		return nil
 	case outbox.RisksOnly(err, accepted):
 		a.log.Warn("the database is unsafe", "error", err)
-		return true, nil
+		return nil
 	default:
-		return false, storeError(ctx, store, err)
+		return storeError(ctx, store, err)
 	}
-}
-
-// unsafeStore lists its topics in spite of the risks that have been warned of.
-type unsafeStore struct {
-	stores.Store
-	accepted outbox.Risk
-}
-
-func (s unsafeStore) Topics(ctx context.Context, q outbox.TopicsQuery) ([]string, error) {
-	topics, err := s.Store.Topics(ctx, q)
-	if outbox.RisksOnly(err, s.accepted) {
-		return topics, nil
-	}
-	return topics, err
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/outfuse/outfuse/cmd/outfuse/internal/secrets"
+	"github.com/outfuse/outfuse/cmd/outfuse/internal/urlquery"
 )
 
 // address is a broker's URL, taken apart by hand: net/url allows one host, and its errors quote passwords.
@@ -28,12 +29,7 @@ func parseAddress(rawURL string) (a address, err error) {
 	if a.params, err = url.ParseQuery(query); err != nil {
 		return a, errors.New("the URL's parameters are malformed: percent-encode special characters")
 	}
-	for name, values := range a.params {
-		if len(values) > 1 && name != "auth_mechanism" { // which AMQP tries in turn
-			return a, fmt.Errorf("the URL repeats the parameter %q", name)
-		}
-	}
-	return a, nil
+	return a, urlquery.CheckRepeats(rawURL, "auth_mechanism") // AMQP tries each of those in turn
 }
 
 // take removes a parameter, so that it isn't refused as unknown. One that is there but empty stays,

@@ -20,7 +20,7 @@ func CheckRepeats(rawURL string, lists ...string) error {
 		folded := strings.ToLower(name)
 		isList := slices.ContainsFunc(lists, func(list string) bool { return strings.EqualFold(list, name) })
 		if seen[folded] += len(values); seen[folded] > 1 && !isList {
-			return fmt.Errorf("the URL has the parameter %q more than once", folded)
+			return fmt.Errorf("the URL repeats the parameter %q, which can't be given more than once", folded)
 		}
 	}
 	return nil

@@ -127,10 +127,10 @@ func viewOf(shared breaker.Store) (*breaker.Set, error) {
 }
 
 // serve runs what goes on until a signal stops it, or its store turns out to be of no use.
-func (a *app) serve(ctx context.Context, what string, store stores.Store, run func(context.Context) error) error {
+// It starts in spite of the accepted risks of an unsafe database.
+func (a *app) serve(ctx context.Context, what string, store stores.Store, accepted outbox.Risk, run func(context.Context) error) error {
 	// A schema that is of no use deserves its one line of error, with no word of starting before it.
-	// The order of the queue concerns only a relay.
-	if err := store.Check(ctx); errors.Is(err, outbox.ErrSchema) && (what == "relay" || !outbox.RisksOnly(err, outbox.RiskOrder)) {
+	if err := store.Check(ctx); errors.Is(err, outbox.ErrSchema) && !outbox.RisksOnly(err, accepted) {
 		return storeError(ctx, store, err)
 	}
 	a.log.Info(what+" started", "store", store.String())

@@ -89,7 +89,7 @@ get through, is quarantined in the --store: see "outfuse dead".`
 }
 
 func (a *app) consumeUntilStopped(ctx context.Context, store stores.Store, c *consumer.Consumer) error {
-	if err := a.serve(ctx, "consumer", store, c.Run); err != nil {
+	if err := a.serve(ctx, "consumer", store, harmlessToConsuming, c.Run); err != nil {
 		return err
 	}
 	stats := c.Stats()

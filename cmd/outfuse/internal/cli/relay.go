@@ -82,7 +82,7 @@ and its own value for any flag from --to to --max-break.`
 }
 
 func (a *app) relayUntilStopped(ctx context.Context, store stores.Store, sw *sweeper.Sweeper) error {
-	if err := a.serve(ctx, "relay", store, sw.Run); err != nil {
+	if err := a.serve(ctx, "relay", store, 0, sw.Run); err != nil {
 		return err
 	}
 	stats := sw.Stats()

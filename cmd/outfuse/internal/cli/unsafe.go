@@ -7,12 +7,14 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-// The risks of an unsafe database under which each kind of command warns and goes on.
+// The risks of an unsafe database under which each kind of command goes on.
 const (
 	// Adding reads nothing, and migrate puts what is added in its place.
 	harmlessToAdding = outbox.RiskOrder | outbox.RiskHidden | outbox.RiskHiddenRecords
 	// A report that left out hidden rows would show an outbox that is empty and healthy.
 	harmlessToLooking = outbox.RiskOrder | outbox.RiskData
+	// A consumer doesn't read the outbox's queue.
+	harmlessToConsuming = outbox.RiskOrder
 	// An operator must be able to hold a topic, since older relays don't refuse an unsafe database.
 	harmlessToBreakers = harmlessToLooking | outbox.RiskHidden
 )

@@ -21,7 +21,7 @@ type usage struct {
 	// store is how many topics are using the store, sending how many have sends under way, and
 	// slowTopics how many of those are slow or on trial.
 	store, sending, slowTopics int
-	// starting is how many topics have had few confirmations yet, and have sends that aren't slow yet.
+	// starting is how many topics have had few confirmations yet, and are opening or have sends that aren't slow yet.
 	starting int
 	// These are bytes of bodies and headers: of ordinary messages, of those that are over the size of a
 	// read, and of sends that have turned slow. Each kind has its own bound, so that none starves another.

@@ -73,6 +73,8 @@ type dispatcher struct {
 
 	used  usage // as last told to capacity
 	alarm alarm
+	// isOpening is set while a new dispatcher takes the lease and makes its first read.
+	isOpening bool
 	// These say whether this dispatcher has ever sent anything, and how many of its calls were confirmed.
 	hasSent       bool
 	confirmations int
@@ -199,7 +201,8 @@ func (d *dispatcher) account() {
 	default:
 		used.small += bytes
 	}
-	if d.confirmations < startedAfter && d.flights.oldest(young) != nil {
+	d.isOpening = d.isOpening && d.steps.underWay
+	if d.isOpening || d.confirmations < startedAfter && d.flights.oldest(young) != nil {
 		used.starting = 1
 	}
 	if d.flights.total() > 0 {

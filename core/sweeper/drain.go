@@ -100,7 +100,7 @@ func (s *Sweeper) startTurns(ctx context.Context, session *session, t *turns) {
 	for _, topic := range topics {
 		if !t.running[topic] && !t.finished[topic] {
 			t.running[topic] = true
-			session.serve(topic, false)
+			session.serve(topic, forWork)
 		}
 	}
 }

@@ -91,14 +91,6 @@ func (d *dispatcher) usageOf(bytes int) usage {
 	return d.capacity.usageOf(bytes)
 }
 
-func (d *dispatcher) needToRead(bytes int) usage {
-	need := d.usageOf(bytes).plus(usage{store: 1})
-	if !d.hasSent {
-		need.starting = 1
-	}
-	return need
-}
-
 // startSmallIfBusy keeps hundreds of topics that hang from holding many requests each.
 func (d *dispatcher) startSmallIfBusy() {
 	if d.capacity.isBusy() {

@@ -76,7 +76,7 @@ func (d *dispatcher) readStep(c *caller, r read) *step {
 	var page outbox.Page
 	var done receipt
 	return &step{
-		ctx: c.life.work, need: d.needToRead(r.query.MaxBytes),
+		ctx: c.life.work, need: d.usageOf(r.query.MaxBytes).plus(usage{store: 1}),
 		do: func(ctx context.Context) (err error) {
 			if w != nil {
 				done, err = d.reader.write(c.life.settle, *w)
@@ -90,7 +90,7 @@ func (d *dispatcher) readStep(c *caller, r read) *step {
 			if w != nil {
 				d.onWritten(*w, done)
 			}
-			d.steps.justWrote = false
+			d.steps.justWrote, d.isOpening = false, false
 			if err == nil {
 				err = d.ledger.checkRemoved(page.Entries, r.query.Only.Len()+r.query.Without.Len() == 0)
 			}

@@ -42,7 +42,7 @@ func (s *Sweeper) Run(ctx context.Context) error {
 			s.faults.report(c.err)
 		}
 		if c.missedHint && ctx.Err() == nil {
-			s.take(session, topic)
+			s.take(session, topic, forWork)
 		}
 	})
 	defer session.close()
@@ -54,8 +54,10 @@ func (s *Sweeper) keepSweeping(ctx context.Context, session *session) {
 	var background sync.WaitGroup
 	defer background.Wait()
 	hint := func(topic string) {
-		if d := s.take(session, topic); d != nil {
+		if d := session.find(topic); d != nil {
 			d.hint()
+		} else {
+			s.take(session, topic, forHint)
 		}
 	}
 	release := s.chore(ctx, &background, func(ctx context.Context) error { return s.shelf.release(ctx, hint) })
@@ -79,7 +81,7 @@ func (s *Sweeper) keepSweeping(ctx context.Context, session *session) {
 		listed, listedBefore = setOf(topics), listed
 		session.swept(listed)
 		for _, topic := range topics {
-			s.take(session, topic)
+			s.take(session, topic, forWork)
 		}
 	}
 
@@ -118,12 +120,11 @@ func (s *Sweeper) chore(ctx context.Context, background *sync.WaitGroup, work fu
 	}
 }
 
-// take serves a topic if we can route it and no other sweeper has it. It returns nil if it isn't being served.
-func (s *Sweeper) take(session *session, topic string) *dispatcher {
-	if d := session.find(topic); d != nil || s.leases.Foreign(topic) || !s.routes(topic) {
-		return d
+// take serves a topic if we can route it and no other sweeper has it.
+func (s *Sweeper) take(session *session, topic string, why prompt) {
+	if session.find(topic) == nil && !s.leases.Foreign(topic) && s.routes(topic) {
+		session.serve(topic, why)
 	}
-	return session.serve(topic, false)
 }
 
 // tendLeases acts on a fresh look at the leases: it hands over, takes over, and asks for a fair share.
@@ -135,17 +136,17 @@ func (s *Sweeper) tendLeases(session *session, listed, listedBefore map[string]b
 		}
 	}
 	for _, topic := range loose {
-		s.take(session, topic)
+		s.take(session, topic, forWork)
 	}
 	var busy []string
 	for topic := range listed {
 		if !s.leases.Foreign(topic) {
-			s.take(session, topic)
+			s.take(session, topic, forWork)
 		} else if listedBefore[topic] && s.breakers.Status(breaker.Topic(topic)).State == breaker.Closed {
 			busy = append(busy, topic)
 		}
 	}
 	for _, topic := range s.leases.Share(busy) {
-		session.serve(topic, true)
+		session.serve(topic, forShare)
 	}
 }

@@ -10,9 +10,10 @@ import (
 
 // session is the topics that one call of Run, Sweep or Drain is serving.
 type session struct {
-	goal  goal
-	life  lifetime
-	began time.Time
+	goal     goal
+	life     lifetime
+	began    time.Time
+	capacity *capacity
 	// enter and leave get and give back a topic's dispatcher.
 	enter func(topic string) *dispatcher
 	leave func(topic string)
@@ -21,14 +22,23 @@ type session struct {
 
 	wg      sync.WaitGroup
 	mu      sync.Mutex
-	serving map[string]*dispatcher
+	serving map[string]*dispatcher // nil for a topic that waits to start
 	closed  bool
 }
+
+// prompt is why a topic is to be served.
+type prompt int
+
+const (
+	forWork  prompt = iota // the store has messages of it
+	forHint                // a message is being added
+	forShare               // another sweeper has it, and should hand it over
+)
 
 // startSession must be followed by the session's close.
 func (s *Sweeper) startSession(life lifetime, g goal, onDone func(string, *caller)) *session {
 	return &session{
-		goal: g, life: life, began: time.Now(), onDone: onDone, serving: make(map[string]*dispatcher),
+		goal: g, life: life, began: time.Now(), capacity: s.capacity, onDone: onDone, serving: make(map[string]*dispatcher),
 		enter: s.enter, leave: func(topic string) { s.topics.leave(topic, g != keepFlowing) },
 	}
 }
@@ -40,21 +50,28 @@ func (s *session) find(topic string) *dispatcher {
 	return s.serving[topic]
 }
 
-// serve starts on a topic, unless it is being served already. It returns nil once the session is closed.
-func (s *session) serve(topic string, insist bool) *dispatcher {
+// serve asks for a topic to be served, unless it is already or the session is closed. The topic
+// gets its dispatcher only when it may start, so that thousands which wait for that cost little.
+func (s *session) serve(topic string, why prompt) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, known := s.serving[topic]; known || s.closed {
+		return
+	}
+	s.serving[topic] = nil
+	s.wg.Add(1)
+	s.capacity.run(s.life.work, usage{starting: 1}, func(release func()) {
+		defer release() // by then the dispatcher counts itself as starting
+		s.start(topic, why)
+	})
+}
+
+func (s *session) start(topic string, why prompt) {
 	d := s.enter(topic)
 	s.mu.Lock()
-	current, closed := s.serving[topic], s.closed
-	if current == nil && !closed {
-		s.serving[topic] = d
-		s.wg.Add(1)
-	}
+	s.serving[topic] = d
 	s.mu.Unlock()
-	if current != nil || closed {
-		s.leave(topic)
-		return current
-	}
-	d.serve(&caller{goal: s.goal, life: s.life, began: s.began, insists: insist, onDone: func(c *caller) {
+	d.serve(&caller{goal: s.goal, life: s.life, began: s.began, insists: why == forShare, onDone: func(c *caller) {
 		defer s.wg.Done()
 		s.leave(topic)
 		s.mu.Lock()
@@ -62,7 +79,9 @@ func (s *session) serve(topic string, insist bool) *dispatcher {
 		s.mu.Unlock()
 		s.onDone(topic, c)
 	}})
-	return d
+	if why == forHint {
+		d.hint()
+	}
 }
 
 // swept tells each topic that a sweep has begun, and whether that has found work on it.
@@ -71,7 +90,9 @@ func (s *session) swept(listed map[string]bool) {
 	dispatchers := slices.Collect(maps.Values(s.serving))
 	s.mu.Unlock()
 	for _, d := range dispatchers {
-		d.swept(listed[d.topic])
+		if d != nil {
+			d.swept(listed[d.topic])
+		}
 	}
 }
 

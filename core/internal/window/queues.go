@@ -49,15 +49,28 @@ func (qs *queues) add(g outbox.Group) (q *queue) {
 		q = new(queue)
 	}
 	q.group = g
+	qs.put(q)
+	return q
+}
+
+func (qs *queues) put(q *queue) {
 	if qs.byKey == nil {
 		qs.byKey, qs.byPosition = make(map[string]*queue), make(map[int64]*queue)
 	}
-	if g.Key != "" {
-		qs.byKey[g.Key] = q
+	if q.group.Key != "" {
+		qs.byKey[q.group.Key] = q
 	} else {
-		qs.byPosition[g.Position] = q
+		qs.byPosition[q.group.Position] = q
 	}
-	return q
+}
+
+// compact drops the spare queues, and the room that the maps have grown.
+func (qs *queues) compact() {
+	old := *qs
+	*qs = queues{}
+	for q := range old.all {
+		qs.put(q)
+	}
 }
 
 func (qs *queues) remove(q *queue) {

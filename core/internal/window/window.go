@@ -78,7 +78,7 @@ func (w *Window) Fail(g outbox.Group) {
 func (w *Window) Drop(g outbox.Group) {
 	if q := w.queues.find(g); q != nil {
 		w.release(q.unsent)
-		q.unsent, q.hasMore = nil, true
+		q.unsent, q.room[0], q.hasMore = nil, nil, true
 		w.place(q, &w.starting)
 	}
 }
@@ -102,6 +102,7 @@ func (w *Window) DropReadBy(t time.Time) (unserved, served []outbox.Group) {
 			w.Drop(q.group)
 		}
 	}
+	w.Shrink()
 	return unserved, served
 }
 
@@ -115,10 +116,11 @@ func (w *Window) Reorder(groups []outbox.Group) {
 	}
 }
 
-// Shrink gives back the memory of a window that is empty. Thousands of topics can be idle at once.
+// Shrink gives back the memory of a window that has nothing left to send. Thousands of topics can be
+// idle, or hang, at once.
 func (w *Window) Shrink() {
-	if w.queues.len() == 0 {
-		w.queues = queues{}
+	if w.unsent == 0 {
+		w.queues.compact()
 	}
 }
 
@@ -165,6 +167,7 @@ func (w *Window) release(unsent []*outbox.Entry) {
 		w.unsentBytes -= e.Size()
 		*e = outbox.Entry{}
 	}
+	clear(unsent) // or a send that hangs would keep its whole page in memory
 }
 
 // Ready is how many groups wait in a line, or in the ordinary lines if that is nil.

@@ -60,9 +60,8 @@ bench-command: servers
 
 soak: SEED = 1
 soak: SCHEDULES = 100000
-# One thread is the quickest for virtual time.
 soak:
-	OUTFUSE_SEED=$(SEED) OUTFUSE_SCHEDULES=$(SCHEDULES) GOGC=400 go test -v -count=1 -cpu=1 -timeout=0 -run TestSchedules $(TESTFLAGS) ./conformance/matrix/faults/simulation
+	OUTFUSE_SEED=$(SEED) OUTFUSE_SCHEDULES=$(SCHEDULES) GOGC=400 go test -v -count=1 -timeout=0 -run TestSchedules $(TESTFLAGS) ./conformance/matrix/faults/simulation
 
 planted:
 	go run ./conformance/matrix/faults/simulation/planted

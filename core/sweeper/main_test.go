@@ -5,8 +5,8 @@ import (
 	"testing"
 )
 
-// TestMain uses one processor, because the race detector crashes in the timers of a busy synctest
-// bubble on several. It still finds races, since it goes by what is synchronized with what.
+// TestMain uses one processor. With more, the race detector crashes when two goroutines of a synctest
+// bubble fire due timers at once: see "Virtual time" in docs/testing.md.
 func TestMain(m *testing.M) {
 	runtime.GOMAXPROCS(1)
 	m.Run()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/pprof"
 	"strconv"
 	"testing"
@@ -13,6 +14,13 @@ import (
 )
 
 const usualSchedules = 400
+
+// TestMain uses one processor, which is the quickest for virtual time, and on which the race detector
+// doesn't crash: see "Virtual time" in docs/testing.md.
+func TestMain(m *testing.M) {
+	runtime.GOMAXPROCS(1)
+	m.Run()
+}
 
 // TestSchedules plays OUTFUSE_SCHEDULES seeds from OUTFUSE_SEED on, and stops at the first that fails.
 func TestSchedules(t *testing.T) {

@@ -58,7 +58,7 @@ func try(b bug) (verdict string, err error) {
 
 	// A bug can break several promises. A failure of another kind is no catch, so the search goes on after it.
 	for seed, others := 1, 0; seed <= schedules; seed, others = seed+1, others+1 {
-		test := exec.Command(binary, "-test.run=TestSchedules", "-test.cpu=1")
+		test := exec.Command(binary, "-test.run=TestSchedules")
 		test.Env = append(os.Environ(), "GOGC=400", fmt.Sprint("OUTFUSE_SEED=", seed), fmt.Sprint("OUTFUSE_SCHEDULES=", schedules-seed+1))
 		out, err := test.CombinedOutput()
 		if err == nil {

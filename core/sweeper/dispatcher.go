@@ -32,7 +32,7 @@ import (
 //   - A message fails alone once it has failed again though others got through in between.
 //   - A round is the sends up to a moment when none is left in flight. A sample is the three
 //     messages that go first after a round of failures, or in a trial.
-//   - A page is crowded if a few keys fill it. The hog is the largest of those.
+//   - A page is crowded if a few keys fill it, with many messages or large ones. The hog is the largest of those.
 type dispatcher struct {
 	topic    string
 	settings settings
@@ -141,9 +141,12 @@ func (d *dispatcher) lookAround() {
 			c.finish(nil)
 		}
 	}
+	d.watchFlights()
 	d.leased = d.checkLease()
 	if !d.leased {
 		d.dropUnsent()
+	}
+	if !d.tenure.held { // a handover waits for a trial's sends, so their results still count
 		d.gate.trial = trial{}
 	}
 	if state := d.breakers.Status(breaker.Topic(d.topic)).State; state != d.state {
@@ -152,7 +155,6 @@ func (d *dispatcher) lookAround() {
 	if until := d.judge.PausedUntil(); !until.IsZero() && d.reached(until) {
 		d.judge.Resume()
 	}
-	d.watchFlights()
 	d.dropStale()
 }
 

@@ -282,3 +282,21 @@ func TestAKeyWaitsUntilItsDeadLetterIsStored(t *testing.T) {
 		r.wantStatus("orders", breaker.Closed, 0, 1)
 	})
 }
+
+func TestShortLivedProcessesFindHealthyKeysBetweenBadOnes(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		r.likeWebhooks()
+		// The bad keys are the oldest and the newest, and sort first.
+		r.addKeys("bad-old", 100, 1)
+		r.addKeys("good", 500, 1)
+		r.addKeys("bad-new", 400, 1)
+		r.respond(0, http503)
+		for runs := 0; len(r.broker.Messages("orders")) == 0; runs++ {
+			if runs == 200 {
+				t.Fatal("no run has found a healthy key")
+			}
+			r.ok(r.sweeper(sweeper.Config{}).Drain(t.Context()))
+			wait(time.Minute)
+		}
+	})
+}

@@ -193,7 +193,8 @@ func (f *finder) beginByPosition() {
 func (f *finder) onByPosition(r readResult, starved bool, now time.Time) {
 	wasCrowded, lastHog, groups := f.crowded, f.hog, len(r.Admitted)
 	f.timedAhead = f.byKey && !r.toTheEnd && r.scheduled > r.rows
-	fewKeys := (4*groups < r.rows || groups == 1 && r.rows > 1) && (r.rows > few || !r.toTheEnd)
+	cost := r.rows + r.Waste
+	fewKeys := (4*groups < cost || groups == 1 && cost > 1) && (cost > few || !r.toTheEnd)
 	nothingNew := starved && r.rows > 0 && r.Added == 0 && !r.toTheEnd
 	// A slow topic reads so little that a page can't show whether a few keys have most of the backlog.
 	tooSmallToTell := f.outpaced && f.byKey && r.rows > 0 && !r.toTheEnd
@@ -260,6 +261,8 @@ func (f *finder) schedulePoll(now time.Time) {
 type listQuery struct {
 	newest, timed, keys bool
 	cursor              string
+	// skipPages is how many pages of keys to pass over, if there are more.
+	skipPages int
 }
 
 // listing is what they had.

@@ -506,3 +506,54 @@ func TestOtherKeysGetTheOnlyPlaceBehindABacklog(t *testing.T) {
 		r.sentWithin(500*ms, "other")
 	})
 }
+
+func TestAHandoverDoesNotMakeAQuietTopicWaitForASendThatHangs(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		r.likeWebhooks()
+		r.addKeys("hang", 1, 1)
+		r.respond(10*ms, confirmed)
+		r.run(r.sweeper(sweeper.Config{}))
+		go func() { _ = r.sweeper(sweeper.Config{}).Drain(t.Context()) }()
+		wait(5 * time.Second) // nothing is confirmed meanwhile, so nothing shows that the destination works
+		r.sentWithin(100*ms, "live")
+		wait(2 * time.Minute)
+	})
+}
+
+func TestScheduledMessagesDoNotStandInTheWayOfASample(t *testing.T) {
+	virtually(t, func(_ *testing.T, r *rig) {
+		r.likeWebhooks()
+		r.commit(slices.Repeat([]outbox.Message{{Topic: "orders", DeliverAt: time.Now().Add(24 * time.Hour)}}, 10_000)...)
+		r.commit(outbox.Message{Topic: "orders", Key: "first"})
+		var failed atomic.Bool
+		r.broker.Intercept("orders", func(context.Context, outbox.Entry) outbox.Result {
+			if failed.Swap(true) {
+				return confirmed
+			}
+			return http503
+		})
+		r.run(r.sweeperOn(slowShelf{r.store}, r, sweeper.Config{}))
+		wait(time.Second)
+		r.live(5, 100*ms, time.Minute, 2*time.Second)
+	})
+}
+
+func TestTensOfThousandsOfKeysCanFailAtOnceAndAllHeal(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		const keys = 20_000
+		r.likeWebhooks()
+		r.addKeys("bad", keys, 1)
+		r.respond(0, outbox.Result{Outcome: outbox.Unsendable, Err: http400.Err})
+		r.ok(r.sweeper(sweeper.Config{}).Drain(t.Context()))
+		if blocked := r.status("orders").Blocked; blocked != keys {
+			t.Fatalf("%d keys are blocked", blocked)
+		}
+		r.respond(100*ms, outbox.Result{Outcome: outbox.Unsendable, Err: http400.Err})
+		r.run(r.sweeper(sweeper.Config{}))
+		wait(time.Second)
+		r.live(10, 100*ms, time.Second, time.Second)
+		r.answer("orders", confirmed)
+		wait(10 * time.Second)
+		r.wantWhole("orders")
+	})
+}

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/outfuse/outfuse/core/admin"
+	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/core/sweeper"
 )
@@ -279,6 +282,69 @@ func TestAReleaseThatLandsLateMakesNoSecondHolder(t *testing.T) {
 		wait(time.Second)
 		r.run(r.sweeper(sweeper.Config{}))
 		wait(time.Minute)
+		r.wantWhole("orders")
+	})
+}
+
+func TestDrainEndsAfterAFailedTrial(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		r.add("orders", 10, 10)
+		r.answer("orders", http503)
+		r.ok(r.sweeper(sweeper.Config{}).Drain(t.Context()))
+		r.wantStatus("orders", breaker.Open, 10, 0)
+
+		// Each trial hangs for longer than the cooldown, and meanwhile the other sweeper asks for the topic.
+		r.delay("orders", forever)
+		wait(time.Minute)
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+		defer cancel()
+		var both sync.WaitGroup
+		for range 2 {
+			both.Go(func() {
+				if err := r.sweeper(sweeper.Config{}).Drain(ctx); err != nil {
+					t.Errorf("Drain: %v", err)
+				}
+			})
+		}
+		both.Wait()
+	})
+}
+
+func TestTopicsThatWaitToStartAreNotLeased(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		const topics, atOnce = 1000, 64
+		for i := range topics {
+			r.delay(fmt.Sprint(i), 500*ms)
+			r.add(fmt.Sprint(i), 1, 1)
+		}
+		r.run(r.sweeper(sweeper.Config{}))
+		wait(100 * ms)
+		status, err := r.admin.Status(t.Context())
+		r.ok(err)
+		owned := slices.DeleteFunc(status.Topics, func(s admin.TopicStatus) bool { return s.Owner == "" })
+		if len(owned) != atOnce {
+			t.Errorf("%d topics have an owner, want %d", len(owned), atOnce)
+		}
+		wait(10 * time.Second)
+		for i := range topics {
+			r.wantArrived(fmt.Sprint(i), 1)
+		}
+	})
+}
+
+func TestATrialThatIsUnderWayAtAHandoverStillCounts(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		r.likeWebhooks()
+		r.add("orders", 20, 20)
+		r.answer("orders", http503)
+		r.run(r.sweeper(sweeper.Config{}))
+		wait(5 * time.Second)
+		r.delay("orders", 3*time.Second)
+		for r.status("orders").Breaker != breaker.HalfOpen {
+			wait(10 * ms)
+		}
+		wait(300 * ms)
+		r.ok(r.sweeper(sweeper.Config{}).Drain(t.Context()))
 		r.wantWhole("orders")
 	})
 }

@@ -82,8 +82,9 @@ func (r *reader) list(ctx context.Context, q listQuery) (found listing, err erro
 	if q.newest {
 		found.newest, err = ask(ctx, r.keys.Newest, outbox.ListQuery{Topic: r.topic, Limit: newestRead})
 	}
-	if q.keys && err == nil {
+	for more := q.keys; more && err == nil; q.skipPages-- {
 		found.keys, err = ask(ctx, r.keys.Keys, outbox.KeysQuery{Topic: r.topic, After: q.cursor, Limit: maxKeysRead})
+		q.cursor, more = found.keys.Next, q.skipPages > 0 && found.keys.Next != ""
 	}
 	if q.timed && err == nil {
 		found.timed, err = ask(ctx, r.keys.Timed, outbox.ListQuery{Topic: r.topic, Limit: timedAtOnce})

@@ -17,7 +17,12 @@ func (d *dispatcher) mayHoldMore() bool {
 	if d.confirmations == 0 {
 		most = d.capacity.readSize() / 2 // it may be slow, and what it holds must then fit among the slow topics
 	}
-	if unsent+d.flights.usage.small+d.flights.usage.slow > most || d.flights.usage.large > 0 || d.finder.readLarge && unsent > 0 {
+	held := unsent + d.flights.usage.small
+	// A few large messages that hang mustn't stop the other keys, so they count only when memory is scarce.
+	if slow := d.flights.usage.slow; slow > 0 && d.capacity.slowIsScarce() {
+		held += slow
+	}
+	if held > most || d.flights.usage.large > 0 || d.finder.readLarge && unsent > 0 {
 		return false
 	}
 	ready := d.window.Ready(nil)
@@ -98,7 +103,7 @@ func (d *dispatcher) byKeyStep() *step {
 	perKey := max(f.size/(len(groups)+d.window.Groups()), minPerKey)
 	q := outbox.HeadQuery{Only: outbox.Select(groups), PerKey: perKey, Limit: min(perKey*len(groups)+1, d.settings.batchSize)}
 	return d.readStep(d.sweep, read{query: q, admit: d.isHealthy, then: func(r readResult) {
-		d.window.Reorder(groups) // the page is by position, which would always put the oldest backlog first
+		d.window.Reorder(nil, groups) // the page is by position, which would always put the oldest backlog first
 		f.onByKey(groups, r, d.now)
 	}})
 }

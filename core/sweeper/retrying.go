@@ -39,6 +39,7 @@ func (d *dispatcher) retryStepFor(alone bool, line *window.Line, n int) *step {
 		q.PerKey = 1
 	}
 	return d.readStep(c, read{query: q, admit: func(*outbox.Entry) bool { return true }, then: func(r readResult) {
+		d.window.Reorder(line, groups) // the page is by position, and the oldest would take every turn
 		if !r.toTheEnd || r.skipped {
 			return // those that it didn't reach are offered again
 		}

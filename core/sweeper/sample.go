@@ -3,7 +3,6 @@ package sweeper
 import (
 	"cmp"
 	"context"
-	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -18,6 +17,8 @@ type sample struct {
 	most int
 	// These are the groups to choose from.
 	oldest, newest, random []outbox.Group
+	// unread has those of the lists from which no message is in hand yet.
+	unread [][]outbox.Group
 }
 
 type sampleStage int
@@ -31,8 +32,12 @@ const (
 	sending
 )
 
-// candidates is how many groups of each kind are read for a sample, since some may have gone.
-const candidates = 8
+const (
+	// candidates is how many groups of each kind are listed for a sample, since some may have gone.
+	candidates = 8
+	// maxSkippedPages is how far in a walk for random keys can begin. Each page is a query, so most begin near the start.
+	maxSkippedPages = 100
+)
 
 func (d *dispatcher) sampleStep() *step {
 	switch s := &d.gate.sample; {
@@ -49,13 +54,7 @@ func (d *dispatcher) sampleStep() *step {
 			}
 		}})
 	case s.stage == wantOthers:
-		groups := slices.Collect(maps.Keys(setOf(slices.Concat(s.newest, s.random))))
-		q := outbox.HeadQuery{Only: outbox.Select(groups), PerKey: 1, Limit: len(groups) + 1}
-		return d.readStep(d.sweep, read{query: q, admit: d.admitToSample, then: func(readResult) {
-			if s.stage == wantOthers {
-				d.chooseSample()
-			}
-		}})
+		return d.candidateStep()
 	default:
 		return nil
 	}
@@ -64,6 +63,10 @@ func (d *dispatcher) sampleStep() *step {
 func (d *dispatcher) sampleListStep() *step {
 	var found listing
 	c, s, q := d.sweep, &d.gate.sample, listQuery{newest: true, keys: true, cursor: d.finder.sampleCursor}
+	if q.cursor == "" {
+		// If every walk began at the first page, short-lived processes would all try the same keys.
+		q.skipPages = maxSkippedPages / (1 + rand.IntN(2*maxSkippedPages))
+	}
 	return &step{
 		ctx: c.life.work, need: usage{store: 1},
 		do: func(ctx context.Context) (err error) { found, err = d.reader.list(ctx, q); return err },
@@ -77,30 +80,59 @@ func (d *dispatcher) sampleListStep() *step {
 			d.finder.sampleCursor = found.keys.Next
 			_, random := newestAndRandom(found.keys.Groups)
 			// Among thousands of blocked keys, an outage's few victims could take hours to come up by chance.
-			s.newest = slices.Concat(d.firstFew(found.newest, d.byPromise), d.judge.Victims(candidates))
+			s.newest = d.firstFew(slices.Concat(found.newest, d.judge.Victims(candidates)), d.byPromise)
+			random = slices.DeleteFunc(random, func(g outbox.Group) bool { return len(s.newest) > 0 && g == s.newest[0] })
 			s.random = d.firstFew(random, d.byFailures)
-			s.stage = wantOthers
-			if len(s.newest)+len(s.random) == 0 {
-				d.chooseSample()
-			}
+			s.stage, s.unread = wantOthers, [][]outbox.Group{s.newest, s.random}
+			d.chooseSampleIfRead()
 		},
 	}
 }
 
-// firstFew returns the groups that come first in an order, and that aren't in flight.
+// candidateStep reads the first group of a list. One read of them all would be by position, and a few
+// large messages that are older could fill it.
+func (d *dispatcher) candidateStep() *step {
+	s := &d.gate.sample
+	list := s.unread[0]
+	q := outbox.HeadQuery{Only: outbox.Select(list[:1]), PerKey: 1, Limit: 1}
+	return d.readStep(d.sweep, read{query: q, admit: d.admitToSample, then: func(r readResult) {
+		if s.stage != wantOthers {
+			return
+		}
+		s.unread[0] = list[1:]
+		if len(r.Admitted) > 0 {
+			s.unread[0] = nil
+		}
+		d.chooseSampleIfRead()
+	}})
+}
+
+func (d *dispatcher) chooseSampleIfRead() {
+	s := &d.gate.sample
+	s.unread = slices.DeleteFunc(s.unread, func(list []outbox.Group) bool { return len(list) == 0 })
+	if len(s.unread) == 0 {
+		d.chooseSample()
+	}
+}
+
+// firstFew returns the groups that come first in an order, and that could be sent now.
 func (d *dispatcher) firstFew(groups []outbox.Group, order func(a, b outbox.Group) int) (few []outbox.Group) {
 	slices.SortStableFunc(groups, order)
 	for _, g := range groups {
-		if len(few) < candidates && !slices.Contains(few, g) && d.window.Sending(g).Position == 0 {
+		if len(few) < candidates && !slices.Contains(few, g) && d.window.Sending(g).Position == 0 && d.maySample(g) {
 			few = append(few, g)
 		}
 	}
 	return few
 }
 
-// admitToSample ignores backoffs in a trial, which must send something, but not a message's own Retry-After.
 func (d *dispatcher) admitToSample(first *outbox.Entry) bool {
-	switch failing := d.judge.Failing(first.Handle().Group()); {
+	return d.maySample(first.Handle().Group())
+}
+
+// maySample ignores backoffs in a trial, which must send something, but not a message's own Retry-After.
+func (d *dispatcher) maySample(g outbox.Group) bool {
+	switch failing := d.judge.Failing(g); {
 	case failing == nil:
 		return true
 	case failing.Unsendable:
@@ -111,9 +143,11 @@ func (d *dispatcher) admitToSample(first *outbox.Entry) bool {
 }
 
 func (d *dispatcher) onOldest(r readResult) {
+	// Shelving a million scheduled messages takes minutes, and the lists lead past them at once.
+	canGoPast := r.setAside == r.scheduled && d.reader.keys != nil && !r.toTheEnd
 	switch s, t := &d.gate.sample, &d.gate.trial; {
 	case s.stage != wantOldest:
-	case r.setAside > 0:
+	case r.setAside > 0 && !canGoPast:
 		d.finder.grow() // and read again, since there may be thousands more that have expired
 	case t.permit.Trial && !t.probed && d.sender.hasProbe():
 		t.probeIsDue = true

@@ -12,8 +12,8 @@ import (
 
 const (
 	maxTextBytes = 1 << 10
-	// maxRetryAfter keeps one absurd reply from stopping a topic for years.
-	maxRetryAfter = time.Hour
+	// MaxRetryAfter keeps one absurd reply from stopping a topic for years.
+	MaxRetryAfter = time.Hour
 )
 
 // Catch runs f, turns a panic into an error, and returns that through [Vet].
@@ -48,7 +48,7 @@ func Text(err error) string {
 // RetryAfter is how long err's source asked to be left alone, or 0.
 func RetryAfter(err error) time.Duration {
 	if e, ok := errors.AsType[*outbox.RetryAfterError](err); ok {
-		return min(max(e.Delay, 0), maxRetryAfter)
+		return min(max(e.Delay, 0), MaxRetryAfter)
 	}
 	return 0
 }

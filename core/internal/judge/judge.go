@@ -168,7 +168,8 @@ func (j *Judge) Failed(e *outbox.Entry, r outbox.Result, began Moment, now time.
 		return v
 	}
 	v.Outage = j.suggestsOutage(m, r.Outcome, began)
-	v.NewlyBlocked = !m.Blocked && !v.Outage && (m.Failures >= blockedAfter || m.Unsendable)
+	waitsLong := m.Alone && failure.RetryAfter(r.Err) > longestBackoff
+	v.NewlyBlocked = !m.Blocked && !v.Outage && (m.Failures >= blockedAfter || m.Unsendable || waitsLong)
 	m.Blocked = m.Blocked || v.NewlyBlocked
 	j.postpone(m, r, v.Outage, now)
 	if !v.OwnFault {
@@ -251,7 +252,7 @@ func (j *Judge) postpone(m *message, r outbox.Result, outage bool, now time.Time
 	m.failedAt, m.failedTime, m.lastOutcome = j.Now(), now, r.Outcome
 	m.hung = errors.Is(r.Err, context.DeadlineExceeded)
 	j.schedule.set(m, m.RetryAt)
-	m.recorded = m.recorded || m.Blocked || m.Charged > 0
+	m.recorded = m.recorded || m.Blocked || m.Charged > 0 || m.Throttled
 	j.noteChange(m)
 }
 

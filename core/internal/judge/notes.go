@@ -3,6 +3,7 @@ package judge
 import (
 	"time"
 
+	"github.com/outfuse/outfuse/core/internal/failure"
 	"github.com/outfuse/outfuse/core/internal/trouble"
 	"github.com/outfuse/outfuse/core/outbox"
 )
@@ -137,7 +138,11 @@ func (j *Judge) Restore(t trouble.Topic, messages []trouble.Message, now time.Ti
 	for _, known := range messages {
 		m := j.add(known)
 		m.recorded, m.RetryAt = true, t.OwnTime(m.RetryAt, now)
-		if latest := now.Add(longestBackoff); m.RetryAt.After(latest) {
+		latest := now.Add(longestBackoff)
+		if m.Throttled {
+			latest = now.Add(failure.MaxRetryAfter)
+		}
+		if m.RetryAt.After(latest) {
 			m.RetryAt = latest
 		}
 		if m.Since.IsZero() || m.Since.After(now) {

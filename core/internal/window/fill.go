@@ -6,6 +6,9 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
+// rowSize is how many bytes cost about as much to read as one more row does.
+const rowSize = 8 << 10
+
 // Read is messages from the store. For each group they begin at its head, with none missing but
 // those that are known to have been delivered.
 type Read struct {
@@ -26,8 +29,11 @@ type Filled struct {
 	Admitted []outbox.Group
 	// Added is how many more messages are unsent than before.
 	Added int
-	// Largest is the group that first had the most messages, whether or not it was let in.
+	// Largest is the group that took up most of the read, whether or not it was let in.
 	Largest outbox.Group
+	// Waste is the size, in rows, of the messages that were read for nothing: those that are in
+	// flight, or weren't let in.
+	Waste int
 }
 
 // Fill replaces the unsent messages of each group in a read.
@@ -38,7 +44,7 @@ func (w *Window) Fill(r Read) (f Filled) {
 	w.reads++
 	before, most := w.unsent, 0
 	admitted := make([]*queue, 0, len(r.Entries))
-	refused := make(map[outbox.Group]int) // how many messages each has
+	refused := make(map[outbox.Group]int) // how much of the read each takes up
 	for i := range r.Entries {
 		e := &r.Entries[i]
 		g := e.Handle().Group()
@@ -47,17 +53,21 @@ func (w *Window) Fill(r Read) (f Filled) {
 			q = w.startOver(g, r.At)
 			admitted = append(admitted, q)
 		}
-		var count int
+		var share int
 		if q != nil && q.read == w.reads {
-			w.add(q, e)
-			count = q.count
+			q.count++
+			share = q.count
+			if e.Handle() == q.sending {
+				share += f.discard(e)
+			} else {
+				w.add(q, e)
+			}
 		} else {
-			*e = outbox.Entry{}
-			refused[g]++
-			count = refused[g]
+			refused[g] += 1 + f.discard(e)
+			share = refused[g]
 		}
-		if count > most {
-			f.Largest, most = g, count
+		if share > most {
+			f.Largest, most = g, share
 		}
 	}
 
@@ -74,6 +84,14 @@ func (w *Window) Fill(r Read) (f Filled) {
 	return f
 }
 
+// discard empties a message that was read for nothing, and returns its size in rows.
+func (f *Filled) discard(e *outbox.Entry) int {
+	rows := e.Size() / rowSize
+	f.Waste += rows
+	*e = outbox.Entry{}
+	return rows
+}
+
 // startOver returns a group's queue, with no unsent messages, for the current read to fill.
 func (w *Window) startOver(g outbox.Group, readAt time.Time) *queue {
 	q := w.queues.find(g)
@@ -86,11 +104,6 @@ func (w *Window) startOver(g outbox.Group, readAt time.Time) *queue {
 }
 
 func (w *Window) add(q *queue, e *outbox.Entry) {
-	q.count++
-	if e.Handle() == q.sending {
-		*e = outbox.Entry{}
-		return
-	}
 	q.unsent = append(q.unsent, e)
 	w.unsent++
 	w.unsentBytes += e.Size()

@@ -6,6 +6,7 @@
 package window
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -106,12 +107,14 @@ func (w *Window) DropReadBy(t time.Time) (unserved, served []outbox.Group) {
 	return unserved, served
 }
 
-// Reorder puts groups that are waiting to start at the end of their line, in this order.
-func (w *Window) Reorder(groups []outbox.Group) {
+// Reorder puts those of the groups that wait in a line at its end, in this order. With nil, that is
+// the ordinary line of those that are waiting to start.
+func (w *Window) Reorder(line *Line, groups []outbox.Group) {
+	line = cmp.Or(line, &w.starting)
 	for _, g := range groups {
-		if q := w.queues.find(g); q != nil && q.line == &w.starting {
+		if q := w.queues.find(g); q != nil && q.line == line {
 			q.join(nil)
-			q.join(&w.starting)
+			q.join(line)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/internal/failure"
 	"github.com/outfuse/outfuse/core/internal/judge"
+	"github.com/outfuse/outfuse/core/internal/window"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -19,13 +20,13 @@ type gate struct {
 	rounds judge.Rounds
 	trial  trial
 	sample sample
+	// sampleLine is where the sample waits in the window.
+	sampleLine window.Line
 	// failedSlowly is set if the round's last failure came after a second or more.
 	failedSlowly bool
 	// resumeAt ends the wait after a fruitless round, and untilSweep is set if only a sweep ends it.
 	resumeAt   time.Time
 	untilSweep bool
-	// aloneAt holds back messages that fail alone, after one of them has had a Retry-After.
-	aloneAt time.Time
 	// lastConfirmed is zero until the breaker's count of failures is known to be 0.
 	lastConfirmed time.Time
 
@@ -91,9 +92,9 @@ func (d *dispatcher) noteConfirmation(f *flight) {
 	}
 	g.rounds.Confirmed()
 	g.lastConfirmed, g.untilSweep = d.now, false
-	g.resumeAt, g.aloneAt = time.Time{}, time.Time{}
+	g.resumeAt, d.retries.aloneAt = time.Time{}, time.Time{}
 	d.hanging = hanging{hasPlace: d.hanging.hasPlace, isSlow: f.age != young, answerDue: d.now.Add(d.now.Sub(f.began))}
-	d.confirmations++
+	d.startup.confirmations++
 	if !g.trial.permit.Trial && d.judge.PausedUntil().IsZero() {
 		d.endSample()
 	}
@@ -112,7 +113,7 @@ func (d *dispatcher) noteFailure(f *flight, r outbox.Result, v judge.Verdict) {
 	switch delay := failure.RetryAfter(r.Err); {
 	case delay == 0:
 	case v.OwnFault:
-		d.gate.aloneAt = d.now.Add(min(delay, judge.LongestPause))
+		d.retries.aloneAt = d.now.Add(min(delay, judge.LongestPause))
 	default:
 		// After the pause, begin gently and with other messages, in case only this key is being throttled.
 		d.limit.Restart()
@@ -130,7 +131,7 @@ func (d *dispatcher) endRound() {
 		d.endTrialRound()
 		return
 	}
-	if d.flights.messages[ordinaryFlight][young] > 0 || d.window.Ready(&d.sampleLine) > 0 {
+	if d.flights.messages[ordinaryFlight][young] > 0 || d.window.Ready(&d.gate.sampleLine) > 0 {
 		return
 	}
 	if g.sample.stage == sending {
@@ -175,7 +176,7 @@ func (d *dispatcher) backOff() {
 // endTrialRound decides a trial whose sample has had no confirmation.
 func (d *dispatcher) endTrialRound() {
 	g := &d.gate
-	if g.sample.stage != sending || d.flights.of(trialFlight)+d.window.Ready(&d.sampleLine) > 0 {
+	if g.sample.stage != sending || d.flights.of(trialFlight)+d.window.Ready(&d.gate.sampleLine) > 0 {
 		return
 	}
 	if g.trial.cause != nil {

@@ -83,7 +83,7 @@ func (d *dispatcher) callerCount() int {
 // serve starts sending the topic's messages for Run, Sweep or Drain.
 func (d *dispatcher) serve(c *caller) {
 	d.on(func() {
-		d.sweep, d.isOpening = c, !d.hasSent
+		d.sweep, d.startup.isOpening = c, !d.startup.hasSent
 		d.welcome(c)
 		d.finder.startOver()
 		d.gate.newSweep()

@@ -9,12 +9,8 @@ import (
 // copies it out, and both copies then lie as garbage for a while.
 const largeCost = 4
 
-const (
-	// maxStarting keeps a burst over thousands of customers' topics from opening all their connections at once.
-	maxStarting = 64
-	// startedAfter is how many confirmed calls end a topic's start.
-	startedAfter = 8
-)
+// maxStarting keeps a burst over thousands of customers' topics from opening all their connections at once.
+const maxStarting = 64
 
 // usage is a part of what a sweeper's topics share.
 type usage struct {

@@ -2,7 +2,6 @@ package sweeper
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -200,28 +199,18 @@ func (d *dispatcher) lookUpStep(c *clearing) *step {
 		// A store may choke on what could never have been added to it.
 		return outbox.Message{Topic: ref.Topic, Key: ref.Key, ID: ref.ID}.Validate() != nil
 	})
-	var handles []outbox.Handle
-	return &step{
-		ctx: c.caller.life.work, need: usage{store: 1},
-		do: func(ctx context.Context) (err error) { handles, err = d.reader.lookUp(ctx, refs); return err },
-		then: func(err error) {
-			d.steps.justWrote = false
-			if err != nil {
-				d.storeFailed(c.caller, err)
-				return
+	return askStep(d, c.caller, d.reader.lookUp, refs, func(handles []outbox.Handle) {
+		c.positions, c.lookedUp = make(map[outbox.Ref]int64, len(handles)), d.now
+		for _, h := range handles {
+			c.positions[outbox.Ref{Topic: d.topic, Key: h.Key, ID: h.ID}] = h.Position
+		}
+		for ref := range c.open {
+			if c.positions[ref] == 0 {
+				c.answer(ref, Gone, nil)
 			}
-			c.positions, c.lookedUp = make(map[outbox.Ref]int64, len(handles)), d.now
-			for _, h := range handles {
-				c.positions[outbox.Ref{Topic: d.topic, Key: h.Key, ID: h.ID}] = h.Position
-			}
-			for ref := range c.open {
-				if c.positions[ref] == 0 {
-					c.answer(ref, Gone, nil)
-				}
-			}
-			if !c.routed {
-				c.answerAll(Failed, outbox.ErrNoRoute)
-			}
-		},
-	}
+		}
+		if !c.routed {
+			c.answerAll(Failed, outbox.ErrNoRoute)
+		}
+	})
 }

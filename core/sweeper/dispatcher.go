@@ -56,15 +56,13 @@ type dispatcher struct {
 	ledger  ledger
 	flights flights
 	gate    gate
+	retries retries
 	hanging hanging
+	startup startup
 	rate    rate
 	credit  credit
 	steps   steps
 	tenure  tenure
-
-	// The window's lines, besides the ordinary ones: the few messages that test a failing
-	// destination, those whose failure may have been an outage's, and those that fail alone.
-	sampleLine, retryLine, aloneLine window.Line
 
 	// These are looked up once for each event.
 	now    time.Time
@@ -73,13 +71,6 @@ type dispatcher struct {
 
 	used  usage // as last told to capacity
 	alarm alarm
-	// isOpening is set while a new dispatcher takes the lease and makes its first read.
-	isOpening bool
-	// These say whether this dispatcher has ever sent anything, and how many of its calls were confirmed.
-	hasSent       bool
-	confirmations int
-	// sentSinceAlone counts the other sends that no message which fails alone has had a turn for.
-	sentSinceAlone int
 	// loggedBlocked is when a blocked key was last logged.
 	loggedBlocked time.Time
 	// afterwards is what must not run under the lock, such as the application's logger.
@@ -186,36 +177,8 @@ func (d *dispatcher) lineFor(e *outbox.Entry) *window.Line {
 	case failing == nil:
 		return nil
 	case failing.Alone:
-		return &d.aloneLine
+		return &d.retries.aloneLine
 	default:
-		return &d.retryLine
-	}
-}
-
-// account tells the sweeper's capacity what this topic now holds.
-func (d *dispatcher) account() {
-	used := d.flights.usage
-	switch _, bytes := d.window.Unsent(); {
-	case d.hanging.isSlow:
-		used.slow += bytes
-	case d.finder.readLarge:
-		used.large += bytes
-	default:
-		used.small += bytes
-	}
-	d.isOpening = d.isOpening && d.steps.underWay
-	if d.isOpening || d.confirmations < startedAfter && d.flights.oldest(young) != nil {
-		used.starting = 1
-	}
-	if d.flights.total() > 0 {
-		used.sending = 1
-	}
-	d.hanging.hasPlace = d.hanging.hasPlace && d.needsSlowPlace()
-	if d.hanging.hasPlace {
-		used.slowTopics = 1
-	}
-	if used != d.used {
-		d.capacity.change(d.used, used)
-		d.used = used
+		return &d.retries.line
 	}
 }

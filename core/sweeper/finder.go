@@ -46,8 +46,7 @@ type finder struct {
 	pace   pace
 	pollAt time.Time
 	// recheck is set if an operator may have removed failing messages.
-	recheck        bool
-	retriesAreNext bool
+	recheck bool
 
 	crowded bool
 	hog     outbox.Group

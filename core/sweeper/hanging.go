@@ -82,18 +82,3 @@ func (d *dispatcher) hasRoomToHang() bool {
 	d.wakeAt(d.now.Add(askAgain))
 	return false
 }
-
-// usageOf is what so many bytes of one message, or of one read, are charged as.
-func (d *dispatcher) usageOf(bytes int) usage {
-	if d.hanging.isSlow {
-		return usage{slow: bytes}
-	}
-	return d.capacity.usageOf(bytes)
-}
-
-// startSmallIfBusy keeps hundreds of topics that hang from holding many requests each.
-func (d *dispatcher) startSmallIfBusy() {
-	if d.capacity.isBusy() {
-		d.limit.StartSmall()
-	}
-}

@@ -52,7 +52,7 @@ func (r *reader) acquire(ctx context.Context, known int64, insist bool) (h holdi
 		}
 		return h, err
 	}
-	if h.trouble, err = r.loadTrouble(ctx); err == nil && h.trouble.Version != known && h.trouble.Version != 0 {
+	if h.trouble, err = r.loadTrouble(ctx, r.topic); err == nil && h.trouble.Version != known && h.trouble.Version != 0 {
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
 		h.failing, err = trouble.LoadMessages(ctx, r.store, r.topic, h.trouble.Value)
@@ -64,10 +64,10 @@ func (r *reader) release(ctx context.Context) error {
 	return bounded(ctx, func(ctx context.Context) error { return r.leases.Release(ctx, r.topic) })
 }
 
-func (r *reader) loadTrouble(ctx context.Context) (troubleRecord, error) {
+func (r *reader) loadTrouble(ctx context.Context, topic string) (troubleRecord, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	return trouble.Load(ctx, r.store, r.topic)
+	return trouble.Load(ctx, r.store, topic)
 }
 
 func (r *reader) head(ctx context.Context, q outbox.HeadQuery) (outbox.Page, error) {
@@ -222,7 +222,7 @@ func (r *reader) saveNotes(ctx context.Context, notes judge.Notes, done *receipt
 	version, err := trouble.Save(ctx, r.store, r.topic, done.version, *notes.Topic)
 	if errors.Is(err, outbox.ErrConflict) {
 		var current troubleRecord
-		if current, err = r.loadTrouble(ctx); err == nil {
+		if current, err = r.loadTrouble(ctx, r.topic); err == nil {
 			done.changed = &current
 		}
 		return err

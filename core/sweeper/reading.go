@@ -30,8 +30,8 @@ func (d *dispatcher) nextRead() *step {
 		return d.sampleStep()
 	}
 	// Retries and other messages take turns, since either can go on without end.
-	d.finder.retriesAreNext = !d.finder.retriesAreNext
-	if d.finder.retriesAreNext {
+	d.retries.areNext = !d.retries.areNext
+	if d.retries.areNext {
 		if s := d.retryStep(); s != nil {
 			return s
 		}
@@ -90,7 +90,7 @@ func (d *dispatcher) readStep(c *caller, r read) *step {
 			if w != nil {
 				d.onWritten(*w, done)
 			}
-			d.steps.justWrote, d.isOpening = false, false
+			d.steps.justWrote, d.startup.isOpening = false, false
 			if err == nil {
 				err = d.ledger.checkRemoved(page.Entries, r.query.Only.Len()+r.query.Without.Len() == 0)
 			}

@@ -1,33 +1,12 @@
 package sweeper
 
 import (
-	"context"
 	"errors"
 
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
 var errCannotSeePast = errors.New("too many keys are failing to see past them in a store that is no outbox.KeyReader: mend or skip some")
-
-// mayHoldMore reports whether the window may take more bodies: if they could be sent now, or if
-// confirmations keep coming.
-func (d *dispatcher) mayHoldMore() bool {
-	_, unsent := d.window.Unsent()
-	most := d.capacity.topicSize()
-	if d.confirmations == 0 {
-		most = d.capacity.readSize() / 2 // it may be slow, and what it holds must then fit among the slow topics
-	}
-	held := unsent + d.flights.usage.small
-	// A few large messages that hang mustn't stop the other keys, so they count only when memory is scarce.
-	if slow := d.flights.usage.slow; slow > 0 && d.capacity.slowIsScarce() {
-		held += slow
-	}
-	if held > most || d.flights.usage.large > 0 || d.finder.readLarge && unsent > 0 {
-		return false
-	}
-	ready := d.window.Ready(nil)
-	return d.places() > ready || ready+d.flights.of(ordinaryFlight) == 0 || d.now.Sub(d.gate.lastConfirmed) < d.settings.staleAfter/2
-}
 
 // isHungry reports whether the ordinary lines are running low. Reading early lets it overlap with sends.
 func (d *dispatcher) isHungry() bool {
@@ -110,24 +89,13 @@ func (d *dispatcher) byKeyStep() *step {
 
 // listStep asks the store where to look.
 func (d *dispatcher) listStep(q listQuery) *step {
-	var found listing
-	c, began := d.sweep, d.now
-	return &step{
-		ctx: c.life.work, need: usage{store: 1},
-		do: func(ctx context.Context) (err error) { found, err = d.reader.list(ctx, q); return err },
-		then: func(err error) {
-			d.steps.justWrote = false
-			if err != nil {
-				d.finder.startOver()
-				d.storeFailed(c, err)
-				return
-			}
-			d.finder.onListed(q, found, began, d.now, d.isUnseen)
-			if q.timed {
-				d.finder.timedAhead = d.setAsideTimed(found.timed) > 0 && len(found.timed) == timedAtOnce
-			}
-		},
-	}
+	began := d.now
+	return askStep(d, d.sweep, d.reader.list, q, func(found listing) {
+		d.finder.onListed(q, found, began, d.now, d.isUnseen)
+		if q.timed {
+			d.finder.timedAhead = d.setAsideTimed(found.timed) > 0 && len(found.timed) == timedAtOnce
+		}
+	})
 }
 
 // isUnseen reports whether a group that the store has named needs a read.

@@ -2,7 +2,6 @@ package sweeper
 
 import (
 	"cmp"
-	"context"
 	"math/rand/v2"
 	"slices"
 
@@ -61,32 +60,24 @@ func (d *dispatcher) sampleStep() *step {
 }
 
 func (d *dispatcher) sampleListStep() *step {
-	var found listing
-	c, s, q := d.sweep, &d.gate.sample, listQuery{newest: true, keys: true, cursor: d.finder.sampleCursor}
+	s, q := &d.gate.sample, listQuery{newest: true, keys: true, cursor: d.finder.sampleCursor}
 	if q.cursor == "" {
 		// If every walk began at the first page, short-lived processes would all try the same keys.
 		q.skipPages = maxSkippedPages / (1 + rand.IntN(2*maxSkippedPages))
 	}
-	return &step{
-		ctx: c.life.work, need: usage{store: 1},
-		do: func(ctx context.Context) (err error) { found, err = d.reader.list(ctx, q); return err },
-		then: func(err error) {
-			if err != nil {
-				d.storeFailed(c, err)
-			}
-			if err != nil || s.stage != wantLists {
-				return
-			}
-			d.finder.sampleCursor = found.keys.Next
-			_, random := newestAndRandom(found.keys.Groups)
-			// Among thousands of blocked keys, an outage's few victims could take hours to come up by chance.
-			s.newest = d.firstFew(slices.Concat(found.newest, d.judge.Victims(candidates)), d.byPromise)
-			random = slices.DeleteFunc(random, func(g outbox.Group) bool { return len(s.newest) > 0 && g == s.newest[0] })
-			s.random = d.firstFew(random, d.byFailures)
-			s.stage, s.unread = wantOthers, [][]outbox.Group{s.newest, s.random}
-			d.chooseSampleIfRead()
-		},
-	}
+	return askStep(d, d.sweep, d.reader.list, q, func(found listing) {
+		if s.stage != wantLists {
+			return
+		}
+		d.finder.sampleCursor = found.keys.Next
+		_, random := newestAndRandom(found.keys.Groups)
+		// Among thousands of blocked keys, an outage's few victims could take hours to come up by chance.
+		s.newest = d.firstFew(slices.Concat(found.newest, d.judge.Victims(candidates)), d.byPromise)
+		random = slices.DeleteFunc(random, func(g outbox.Group) bool { return len(s.newest) > 0 && g == s.newest[0] })
+		s.random = d.firstFew(random, d.byFailures)
+		s.stage, s.unread = wantOthers, [][]outbox.Group{s.newest, s.random}
+		d.chooseSampleIfRead()
+	})
 }
 
 // candidateStep reads the first group of a list. One read of them all would be by position, and a few
@@ -205,7 +196,7 @@ func (d *dispatcher) chooseSample() {
 		rand.Shuffle(len(chosen), func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
 	}
 	for _, g := range chosen {
-		d.window.Move(g, &d.sampleLine)
+		d.window.Move(g, &d.gate.sampleLine)
 	}
 	d.gate.sample = sample{stage: sending}
 
@@ -246,11 +237,11 @@ func (d *dispatcher) sendSample() {
 	if d.gate.trial.permit.Trial {
 		kind = trialFlight
 	}
-	d.sendFrom(&d.sampleLine, d.sweep, kind, d.placesUnderCeiling())
+	d.sendFrom(&d.gate.sampleLine, d.sweep, kind, d.placesUnderCeiling())
 }
 
 // endSample lets what is left of a sample go with the ordinary messages.
 func (d *dispatcher) endSample() {
 	d.gate.sample = sample{}
-	d.window.Merge(&d.sampleLine)
+	d.window.Merge(&d.gate.sampleLine)
 }

@@ -16,16 +16,13 @@ import (
 // trickle to a distant broker would end up as hundreds of calls of one message each.
 const maxPartCalls = 8
 
-// othersPerAlone is how many other sends give a message that fails alone a turn.
-const othersPerAlone = 3
-
 // startSends fills the free places from the window's lines.
 func (d *dispatcher) startSends() {
 	if !d.leased || !d.hasRoomToHang() {
 		return
 	}
-	if unsent, _ := d.window.Unsent(); unsent > 0 && !d.hasSent {
-		d.hasSent = true
+	if unsent, _ := d.window.Unsent(); unsent > 0 && !d.startup.hasSent {
+		d.startup.hasSent = true
 		d.startSmallIfBusy()
 	}
 	for _, c := range d.clears {
@@ -38,12 +35,12 @@ func (d *dispatcher) startSends() {
 	if !d.flows() {
 		return
 	}
-	d.sendFrom(&d.retryLine, d.sweep, ordinaryFlight, d.places())
+	d.sendFrom(&d.retries.line, d.sweep, ordinaryFlight, d.places())
 	// Messages that fail alone go first only as far as other sends have earned them a turn, and then
 	// take what is left. Otherwise they could use up a topic's Rate, or its only place.
-	d.sendFrom(&d.aloneLine, d.sweep, aloneFlight, min(d.allowanceForAlone(), d.places(), d.sentSinceAlone/othersPerAlone))
+	d.sendFrom(&d.retries.aloneLine, d.sweep, aloneFlight, min(d.allowanceForAlone(), d.places(), d.retries.earned()))
 	d.sendFrom(nil, d.sweep, ordinaryFlight, d.places())
-	d.sendFrom(&d.aloneLine, d.sweep, aloneFlight, min(d.allowanceForAlone(), d.places()))
+	d.sendFrom(&d.retries.aloneLine, d.sweep, aloneFlight, min(d.allowanceForAlone(), d.places()))
 }
 
 // places is how many more ordinary messages the limit allows. Those that fail alone never take the last place.
@@ -51,15 +48,6 @@ func (d *dispatcher) places() int {
 	limit := d.limit.Value()
 	taken := d.flights.counted() + d.gate.rounds.Held() + min(d.flights.messages[aloneFlight][young], limit-1)
 	return min(limit-taken, d.placesUnderCeiling())
-}
-
-// allowanceForAlone is the small part of the limit for messages that keep failing. Those that hang
-// give their place up after a while, but may never fill more than half of the ceiling.
-func (d *dispatcher) allowanceForAlone() int {
-	if !d.reached(d.gate.aloneAt) || !d.tenure.wantedSince.IsZero() {
-		return 0
-	}
-	return min(max(d.limit.Value()/4, 1)-d.flights.messages[aloneFlight][young], max(d.settings.InFlight/2, 1)-d.flights.of(aloneFlight))
 }
 
 // placesUnderCeiling also keeps the sends that a crash would repeat within BatchSize.
@@ -70,7 +58,7 @@ func (d *dispatcher) placesUnderCeiling() int {
 // sendFrom sends up to so many messages from one of the window's lines, or with nil from the ordinary ones.
 func (d *dispatcher) sendFrom(line *window.Line, c *caller, kind flightKind, places int) {
 	perCall := d.settings.perCall
-	if kind != ordinaryFlight || line == &d.sampleLine {
+	if kind != ordinaryFlight || line == &d.gate.sampleLine {
 		perCall = 1 // any of these may hang, and would hold up the others in its call
 	}
 	for {
@@ -114,11 +102,7 @@ func (d *dispatcher) launch(f *flight) {
 			retries++
 		}
 	}
-	if f.kind == aloneFlight {
-		d.sentSinceAlone = max(d.sentSinceAlone-othersPerAlone, 0)
-	} else {
-		d.sentSinceAlone = min(d.sentSinceAlone+len(f.entries), othersPerAlone*max(d.limit.Value()/4, 1))
-	}
+	d.retries.noteSend(f, d.limit.Value())
 	d.rate.spend(len(f.entries), d.now)
 	if f.caller == d.sweep {
 		d.credit.spend(len(f.entries))

@@ -39,6 +39,25 @@ type steps struct {
 	retryAt time.Time
 }
 
+// askStep asks the store something for a caller, and passes the answer to then. After an error the
+// finder starts over, since it may have counted on that answer.
+func askStep[Q, A any](d *dispatcher, c *caller, call func(context.Context, Q) (A, error), q Q, then func(A)) *step {
+	var answer A
+	return &step{
+		ctx: c.life.work, need: usage{store: 1},
+		do: func(ctx context.Context) (err error) { answer, err = call(ctx, q); return err },
+		then: func(err error) {
+			d.steps.justWrote = false
+			if err != nil {
+				d.finder.startOver()
+				d.storeFailed(c, err)
+				return
+			}
+			then(answer)
+		},
+	}
+}
+
 // startStep starts the most urgent step, if there is any.
 func (d *dispatcher) startStep() {
 	s := d.nextStep()

@@ -78,19 +78,11 @@ func (d *dispatcher) onWritten(w writes, done receipt) {
 // refreshStep looks, once a sweep, whether an operator has skipped or purged a failing message.
 func (d *dispatcher) refreshStep(c *caller) *step {
 	d.tenure.mayHaveChanged = false
-	var now troubleRecord
-	known := d.tenure.version
-	return &step{
-		ctx: c.life.work, need: usage{store: 1},
-		do: func(ctx context.Context) (err error) { now, err = d.reader.loadTrouble(ctx); return err },
-		then: func(err error) {
-			if err != nil {
-				d.storeFailed(c, err)
-			} else if now.Version != known {
-				d.onChanged(now)
-			}
-		},
-	}
+	return askStep(d, c, d.reader.loadTrouble, d.topic, func(stored troubleRecord) {
+		if stored.Version != d.tenure.version {
+			d.onChanged(stored)
+		}
+	})
 }
 
 // onChanged takes in a trouble record that someone else has written.
@@ -105,22 +97,12 @@ func (d *dispatcher) onChanged(r troubleRecord) {
 
 // recheckStep forgets the failing messages that are no longer in the queue, which frees their keys.
 func (d *dispatcher) recheckStep(c *caller) *step {
-	failing := d.judge.AllFailing()
-	var gone []outbox.Handle
-	return &step{
-		ctx: c.life.work, need: usage{store: 1},
-		do: func(ctx context.Context) (err error) { gone, err = d.reader.missing(ctx, failing); return err },
-		then: func(err error) {
-			if err != nil {
-				d.storeFailed(c, err)
-				return
-			}
-			d.finder.recheck, d.steps.notesAt = false, time.Time{}
-			for _, h := range gone {
-				d.judge.Forget(h)
-				d.window.Drop(h.Group())
-				d.finder.want(h.Group())
-			}
-		},
-	}
+	return askStep(d, c, d.reader.missing, d.judge.AllFailing(), func(gone []outbox.Handle) {
+		d.finder.recheck, d.steps.notesAt = false, time.Time{}
+		for _, h := range gone {
+			d.judge.Forget(h)
+			d.window.Drop(h.Group())
+			d.finder.want(h.Group())
+		}
+	})
 }

@@ -48,6 +48,15 @@ func (d *dispatcher) usageOf(bytes int) usage {
 	return d.capacity.usageOf(bytes)
 }
 
+// needToRead makes a topic wait to start once more, if its first read has brought nothing to send.
+func (d *dispatcher) needToRead(bytes int) usage {
+	need := d.usageOf(bytes).plus(usage{store: 1})
+	if !d.startup.hasSent && !d.startup.isOpening {
+		need.starting = 1
+	}
+	return need
+}
+
 // mayHoldMore reports whether the window may take more bodies: if they could be sent now, or if
 // confirmations keep coming.
 func (d *dispatcher) mayHoldMore() bool {

@@ -3,6 +3,8 @@ package sweeper_test
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -79,4 +81,43 @@ func TestALargeMessageThatIsStuckIsNotReadAgainWithEachOther(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLargeMessagesThatAreOnlySlowAreNotCancelled(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		r.likeWebhooks()
+		topics, body := []string{"a", "b", "c"}, make([]byte, 1<<20)
+		for _, topic := range topics {
+			r.broker.Intercept(topic, func(ctx context.Context, e outbox.Entry) outbox.Result {
+				took := 10 * ms
+				if id, _ := strconv.Atoi(e.ID); len(e.Body) > 0 && id%4 != 0 {
+					took = 5 * time.Second
+				}
+				if time.Sleep(took); ctx.Err() != nil {
+					t.Errorf("message %s was cancelled", e.ID)
+				}
+				return confirmed
+			})
+			r.add(topic, 1000, 0) // so that the limit is high
+		}
+		r.run(r.sweeper(sweeper.Config{}))
+		wait(2 * time.Second)
+		for _, topic := range topics {
+			r.commit(slices.Repeat([]outbox.Message{{Topic: topic, Body: body}}, 100)...)
+		}
+		wait(2 * time.Minute)
+		r.wantWhole("c")
+	})
+}
+
+func TestASampleFindsAHealthyMessageAmongThoseThatAreReadOneAtATime(t *testing.T) {
+	virtually(t, func(_ *testing.T, r *rig) {
+		r.likeWebhooks()
+		r.respond(10*ms, http503)
+		r.addLarge("bad", 10, 9<<20)
+		r.addLarge("good", 1, 9<<20)
+		r.run(r.sweeper(sweeper.Config{}))
+		wait(5 * time.Second)
+		r.wantArrived("orders", 1)
+	})
 }

@@ -74,11 +74,11 @@ func (c *capacity) readSize() int { return min(c.most.small/16, 4<<20) }
 // topicSize is how much one topic may hold before it stops reading.
 func (c *capacity) topicSize() int { return c.most.small / 4 }
 
-// slowIsScarce reports whether half of the memory for slow sends is in use.
+// slowIsScarce reports whether half of the memory for slow sends is in use, or would be if all sends turned slow.
 func (c *capacity) slowIsScarce() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.used.slow > c.most.slow/2
+	return c.used.slow+c.used.small > c.most.slow/2
 }
 
 // isBusy reports whether many topics have sends under way, or are about to.

@@ -3,6 +3,7 @@ package sweeper_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -297,6 +298,22 @@ func TestShortLivedProcessesFindHealthyKeysBetweenBadOnes(t *testing.T) {
 			}
 			r.ok(r.sweeper(sweeper.Config{}).Drain(t.Context()))
 			wait(time.Minute)
+		}
+	})
+}
+
+func TestScheduledMessagesDoNotMakeATrialTakeItsTopicForEmpty(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		r.answer("orders", http503)
+		r.commit(slices.Repeat([]outbox.Message{{Topic: "orders", DeliverAt: time.Now().Add(time.Hour)}}, 5000)...)
+		r.commit(outbox.Message{Topic: "orders", DeliverAt: time.Now()})
+		s := r.sweeper(sweeper.Config{Breaker: breaker.Config{Hooks: breaker.Hooks{
+			OnClose: func(context.Context, breaker.Transition) { t.Error("the breaker closed with nothing confirmed") },
+		}}})
+		r.ok(s.Breakers().Trip(t.Context(), breaker.Topic("orders"), "down"))
+		r.run(s)
+		if wait(time.Minute); len(r.attemptsOn("orders")) == 0 {
+			t.Error("no trial found the message that is due")
 		}
 	})
 }

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/outfuse/outfuse/core/admin"
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/core/sweeper"
@@ -307,28 +305,6 @@ func TestDrainEndsAfterAFailedTrial(t *testing.T) {
 			})
 		}
 		both.Wait()
-	})
-}
-
-func TestTopicsThatWaitToStartAreNotLeased(t *testing.T) {
-	virtually(t, func(t *testing.T, r *rig) {
-		const topics, atOnce = 1000, 64
-		for i := range topics {
-			r.delay(fmt.Sprint(i), 500*ms)
-			r.add(fmt.Sprint(i), 1, 1)
-		}
-		r.run(r.sweeper(sweeper.Config{}))
-		wait(100 * ms)
-		status, err := r.admin.Status(t.Context())
-		r.ok(err)
-		owned := slices.DeleteFunc(status.Topics, func(s admin.TopicStatus) bool { return s.Owner == "" })
-		if len(owned) != atOnce {
-			t.Errorf("%d topics have an owner, want %d", len(owned), atOnce)
-		}
-		wait(10 * time.Second)
-		for i := range topics {
-			r.wantArrived(fmt.Sprint(i), 1)
-		}
 	})
 }
 

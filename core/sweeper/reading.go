@@ -76,7 +76,7 @@ func (d *dispatcher) readStep(c *caller, r read) *step {
 	var page outbox.Page
 	var done receipt
 	return &step{
-		ctx: c.life.work, need: d.usageOf(r.query.MaxBytes).plus(usage{store: 1}),
+		ctx: c.life.work, need: d.needToRead(r.query.MaxBytes),
 		do: func(ctx context.Context) (err error) {
 			if w != nil {
 				done, err = d.reader.write(c.life.settle, *w)

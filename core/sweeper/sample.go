@@ -14,6 +14,8 @@ type sample struct {
 	stage sampleStage
 	// most, if set, is a smaller size.
 	most int
+	// behindScheduled is set if the head of the topic had scheduled messages.
+	behindScheduled bool
 	// These are the groups to choose from.
 	oldest, newest, random []outbox.Group
 	// unread has those of the lists from which no message is in hand yet.
@@ -90,8 +92,12 @@ func (d *dispatcher) candidateStep() *step {
 		if s.stage != wantOthers {
 			return
 		}
-		s.unread[0] = list[1:]
-		if len(r.Admitted) > 0 {
+		switch {
+		case len(r.Admitted) == 0:
+			s.unread[0] = list[1:]
+		case d.finder.readLarge:
+			s.unread = nil // there may be no room for another until this one has gone stale
+		default:
 			s.unread[0] = nil
 		}
 		d.chooseSampleIfRead()
@@ -147,7 +153,7 @@ func (d *dispatcher) onOldest(r readResult) {
 		s.newest, s.random = newestAndRandom(r.Admitted)
 		d.chooseSample()
 	default:
-		s.stage, s.oldest = wantLists, r.Admitted
+		s.stage, s.oldest, s.behindScheduled = wantLists, r.Admitted, r.scheduled > 0
 		if len(s.oldest) == 0 {
 			s.oldest = []outbox.Group{r.Largest}
 		}
@@ -202,6 +208,9 @@ func (d *dispatcher) chooseSample() {
 
 	switch {
 	case len(chosen) > 0 || !d.gate.trial.permit.Trial:
+	case s.behindScheduled: // the lists leave out what has a delivery time, and some of that may be due
+		d.finder.grow()
+		d.gate.sample.stage = wantOldest
 	case d.flights.total() == 0 && d.ledger.isSettled():
 		d.endTrial(nil) // there is nothing left to guard
 	default:

@@ -62,6 +62,8 @@ type Judge struct {
 	refusals int
 	// refusingSince is when the first of those was made.
 	refusingSince Moment
+	// acceptingSince is when the send began whose confirmation last ended that count.
+	acceptingSince Moment
 
 	// healed has the outcomes after which a retry has been confirmed.
 	healed [outbox.Unsendable + 1]bool
@@ -123,7 +125,7 @@ func (j *Judge) Confirmed(h outbox.Handle, began Moment) {
 	}
 	// A send from before the refusals doesn't show that the destination still takes anything.
 	if j.refusals > 0 && began > j.refusingSince {
-		j.refusals, j.notes.topicChanged = 0, true
+		j.refusals, j.acceptingSince, j.notes.topicChanged = 0, began, true
 	}
 	j.lastConfirmed, j.victims, j.freshFailure = j.Now(), 0, false
 }
@@ -155,7 +157,7 @@ func (j *Judge) Failed(e *outbox.Entry, r outbox.Result, began Moment, now time.
 	m.count(r.Outcome)
 	v.OwnFault = m.Alone
 
-	v.GiveUp, v.Attempts = j.reasonToGiveUp(m, r.Outcome)
+	v.GiveUp, v.Attempts = j.reasonToGiveUp(m, r.Outcome, began)
 	if v.GiveUp != "" {
 		if v.GiveUp == outbox.ReasonRefused {
 			j.refusals++
@@ -199,19 +201,25 @@ func (m *message) count(outcome outbox.Outcome) {
 
 func (j *Judge) mayGiveUp(m *message) bool { return m.Key == "" || j.policy.PassDead }
 
-func (j *Judge) reasonToGiveUp(m *message, outcome outbox.Outcome) (_ outbox.Reason, attempts int) {
+func (j *Judge) reasonToGiveUp(m *message, outcome outbox.Outcome, began Moment) (_ outbox.Reason, attempts int) {
 	switch {
 	case !j.mayGiveUp(m):
 		return "", 0
 	case outcome == outbox.Unsendable:
 		return outbox.ReasonUnsendable, 1
-	case outcome == outbox.Refused && m.Refused >= j.policy.Refusals && j.refusals < maxRefusals:
+	case outcome == outbox.Refused && m.Refused >= j.policy.Refusals && j.believesRefusal(began):
 		return outbox.ReasonRefused, m.Refused
 	case m.Charged >= j.policy.MaxAttempts:
 		return outbox.ReasonExhausted, m.Charged
 	default:
 		return "", 0
 	}
+}
+
+// believesRefusal doubts a send from before the count last ended. A receiver that refused everything for
+// a moment could otherwise cost three more dead letters for each confirmation among its late answers.
+func (j *Judge) believesRefusal(began Moment) bool {
+	return j.refusals < maxRefusals && began >= j.acceptingSince
 }
 
 // suggestsOutage asks for more evidence the more the outcome points at the message itself.

@@ -205,3 +205,8 @@ func TestOnlyARoundWithNoConfirmationCounts(t *testing.T) {
 		t.Errorf("End returned %t and %v, after %d fruitless rounds", fruitless, cause, r.Fruitless())
 	}
 }
+
+// The receiver refuses everything for a moment, and some of those answers come late.
+func TestLateRefusalsDoNotStartTheCountAgain(t *testing.T) {
+	play(t, Policy{}, "a: b: c: d: a:400=refused1 b:400=refused1 e:ok c:400=retry d:400=retry c:ok d:400=refused2")
+}

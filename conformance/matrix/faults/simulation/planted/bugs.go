@@ -64,8 +64,8 @@ func bugs() []bug {
 		wrong: "inspect: func(page []outbox.Entry) {\n\t\tif i := slices.IndexFunc(page, func(e outbox.Entry) bool { return c.open[e.Ref()] != nil }); i > 0 { page[0], page[i] = page[i], page[0] }\n\t},",
 	}, {
 		name: "Append a read to what is in hand", file: "core/internal/window/fill.go", shows: "reordered",
-		right: "\tw.release(q.unsent)\n",
-		wrong: "\tif n := len(q.unsent); n > 0 {\n\t\tfor _, e := range entries {\n\t\t\tif e.Position > q.unsent[n-1].Position { q.unsent, w.unsent = append(q.unsent, e), w.unsent+1 }\n\t\t}\n\t\tq.readAt, q.hasMore = r.At, true\n\t\treturn\n\t}\n",
+		right: "\tw.release(q.unsent)\n\tq.unsent, q.read, q.count, q.readAt = q.room[:0], w.reads, 0, readAt\n\treturn q\n}\n\nfunc (w *Window) add(q *queue, e *outbox.Entry) {\n",
+		wrong: "\tq.read, q.count, q.readAt = w.reads, 0, readAt\n\treturn q\n}\n\nfunc (w *Window) add(q *queue, e *outbox.Entry) {\n\tif n := len(q.unsent); n > 0 && e.Position <= q.unsent[n-1].Position {\n\t\treturn\n\t}\n",
 	}, {
 		name: "Go on with a key whose message has failed", file: "core/internal/window/window.go", shows: "reordered",
 		right: "\tw.queues.find(g).sending = outbox.Handle{}\n\tw.Drop(g)\n",

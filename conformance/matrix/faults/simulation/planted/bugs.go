@@ -87,7 +87,7 @@ func bugs() []bug {
 		wrong: "if outcome == outbox.Ambiguous {",
 	}, {
 		name: "Believe every refusal", file: "core/internal/judge/judge.go", shows: "unfair",
-		right: " && j.refusals < maxRefusals",
+		right: " && j.believesRefusal(began)",
 		wrong: "",
 	}, {
 		name: "Ignore a Retry-After", file: "core/internal/judge/judge.go", shows: "impatient",

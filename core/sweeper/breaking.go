@@ -246,10 +246,21 @@ func (d *dispatcher) trialStep() *step {
 	if d.breakers.Status(name).Unrouted {
 		allow = d.breakers.TryNow // it was only waiting for a sweeper like us
 	}
+	// We have the lease now, so the trial of the sweeper that had it may have just passed. Run
+	// hears of that in its next sweep, but Sweep and Drain would leave the topic as tripped.
+	mayBeOver := d.state == breaker.HalfOpen && d.sweep.goal != keepFlowing
 	var permit breaker.Permit
 	return &step{
 		ctx: d.sweep.life.work,
-		do:  func(ctx context.Context) error { permit = allow(ctx, name); return nil },
+		do: func(ctx context.Context) error {
+			if mayBeOver {
+				if err := bounded(ctx, d.breakers.Refresh); err != nil && ctx.Err() == nil {
+					d.reader.faults.report(err)
+				}
+			}
+			permit = allow(ctx, name)
+			return nil
+		},
 		then: func(error) {
 			if permit.Trial {
 				d.state, g.trial, g.sample = breaker.HalfOpen, trial{permit: permit}, sample{stage: wantOldest}

@@ -29,6 +29,9 @@ func (d *dispatcher) account() {
 	}
 	if d.flights.total() > 0 {
 		used.sending = 1
+		if d.limit.HasSlowed() {
+			used.slowed = 1
+		}
 	}
 	d.hanging.hasPlace = d.hanging.hasPlace && d.needsSlowPlace()
 	if d.hanging.hasPlace {

@@ -19,6 +19,8 @@ type usage struct {
 	store, sending, slowTopics int
 	// starting is how many topics have had few confirmations yet, and are opening or have sends that aren't slow yet.
 	starting int
+	// slowed is how many topics are sending with far more latency than they once had. It has no bound.
+	slowed int
 	// These are bytes of bodies and headers: of ordinary messages, of those that are over the size of a
 	// read, and of sends that have turned slow. Each kind has its own bound, so that none starves another.
 	small, large, slow int
@@ -30,11 +32,11 @@ func (u usage) kinds() usage {
 }
 
 func (u usage) plus(v usage) usage {
-	return usage{u.store + v.store, u.sending + v.sending, u.slowTopics + v.slowTopics, u.starting + v.starting, u.small + v.small, u.large + v.large, u.slow + v.slow}
+	return usage{u.store + v.store, u.sending + v.sending, u.slowTopics + v.slowTopics, u.starting + v.starting, u.slowed + v.slowed, u.small + v.small, u.large + v.large, u.slow + v.slow}
 }
 
 func (u usage) minus(v usage) usage {
-	return usage{u.store - v.store, u.sending - v.sending, u.slowTopics - v.slowTopics, u.starting - v.starting, u.small - v.small, u.large - v.large, u.slow - v.slow}
+	return usage{u.store - v.store, u.sending - v.sending, u.slowTopics - v.slowTopics, u.starting - v.starting, u.slowed - v.slowed, u.small - v.small, u.large - v.large, u.slow - v.slow}
 }
 
 // capacity shares the store, and the memory, among a sweeper's topics. A step that has to wait has no
@@ -87,6 +89,12 @@ func (c *capacity) isBusy() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return max(c.used.sending, c.used.starting) >= many
+}
+
+func (c *capacity) slowedTopics() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.used.slowed
 }
 
 // usageOf is what so many bytes of one message, or of one read, are charged as.

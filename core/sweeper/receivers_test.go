@@ -65,6 +65,38 @@ func TestAReceiverThatQueuesIsNotBuried(t *testing.T) {
 	})
 }
 
+func TestTopicsThatShareAQueueDoNotOutbidEachOther(t *testing.T) {
+	const topics = 10
+	for workers, want := range map[int]struct{ least, most int }{
+		32:           {32, 2 * 256},
+		topics * 256: {topics * 256, topics * 256}, // nothing queues, so each has its whole ceiling
+	} {
+		t.Run(fmt.Sprint(workers, " workers"), func(t *testing.T) {
+			virtually(t, func(t *testing.T, r *rig) {
+				r.likeWebhooks()
+				busy := make(chan struct{}, workers)
+				var open gauge
+				for i := range topics {
+					topic := fmt.Sprint("customer-", i)
+					r.add(topic, 2000, 1000)
+					r.broker.Intercept(topic, func(context.Context, outbox.Entry) outbox.Result {
+						open.add(1)
+						defer open.add(-1)
+						busy <- struct{}{}
+						time.Sleep(20 * ms)
+						<-busy
+						return confirmed
+					})
+				}
+				r.ok(r.sweeper(sweeper.Config{}).Drain(t.Context()))
+				if got := open.most(); got < want.least || got > want.most {
+					t.Errorf("up to %d requests were open, want %d to %d", got, want.least, want.most)
+				}
+			})
+		})
+	}
+}
+
 func TestAReceiverThatTakesEightAtOnceStaysBusyAndTurnsFewAway(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
 		r.likeWebhooks()

@@ -134,6 +134,7 @@ func (d *dispatcher) onResults(f *flight, results []outbox.Result) {
 		}
 	}
 	if confirmed > 0 {
+		d.limit.ShareAmong(d.capacity.slowedTopics())
 		d.limit.Confirmed(f.ticket, confirmed, d.now.Sub(f.began))
 		d.flights.overtake(f.began)
 		d.noteConfirmation(f)

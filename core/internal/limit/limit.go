@@ -68,6 +68,12 @@ func (l *Limit) Confirmed(t Ticket, n int, took time.Duration) {
 	}
 }
 
+// HasSlowed reports whether sends take far longer than they once did.
+func (l *Limit) HasSlowed() bool { return l.search.hasSlowed() }
+
+// ShareAmong says how many of the topics that are sending have slowed, this one included.
+func (l *Limit) ShareAmong(slowedTopics int) { l.search.slowedTopics = slowedTopics }
+
 // Lose takes a place away, for a message that the destination has turned away or left unanswered
 // while so many were in flight.
 func (l *Limit) Lose(t Ticket, inFlight int) {

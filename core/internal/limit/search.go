@@ -14,6 +14,10 @@ const (
 	minSamples = 16
 	// longestRest is the most measurements that lie between two experiments.
 	longestRest = 16
+	// slowedBy is how many times its best measurement a topic's latency must be, for it to count as slowed.
+	slowedBy = 3
+	// sharedCeiling is what slowed topics have between them, unless one's own ceiling is higher.
+	sharedCeiling = 256
 )
 
 // search looks for the limit beyond which more in flight brings no more confirmations.
@@ -21,6 +25,10 @@ const (
 // It doubles or halves the limit, and compares the latency just before with that just after. If the
 // higher limit only made sends wait longer, it goes down, and otherwise up. No measurement is kept
 // as a baseline for later steps, so a destination that has simply become slower doesn't mislead it.
+//
+// Topics that wait in one queue would mislead each other. Of ten that share a receiver, one that
+// doubles its limit sees little more latency, and gains at the others' expense, so all would climb to
+// their ceilings. That is why topics that have slowed down share one ceiling.
 type search struct {
 	floor, ceiling, value int
 	timeout               time.Duration
@@ -29,6 +37,9 @@ type search struct {
 	measurement int
 	// quickestEver is the least latency seen, which has no queue in it.
 	quickestEver time.Duration
+	// best is the lowest measurement so far, and slowedTopics how many topics are far above theirs.
+	best         float64
+	slowedTopics int
 
 	// The measurement under way: the most in flight, and the latency of its sends.
 	peak, samples     int
@@ -78,10 +89,10 @@ func (s *search) decide(latency float64, mayGrow bool) {
 	raised, lowered := s.previous != 0 && s.previous < s.value, s.previous > s.value
 	s.latency, s.previous, s.peak, s.samples, s.sumOfLogs = latency, 0, 0, 0, 0
 	s.measurement++
-	if s.settled == 0 {
-		s.settled = latency
-	}
+	s.settled, s.best = cmp.Or(s.settled, latency), min(cmp.Or(s.best, latency), latency)
 	switch {
+	case s.value > s.top():
+		s.change(s.top())
 	case raised && latency > queueing*before:
 		// Go back, and stay there for longer each time, since experiments cost the destination too.
 		s.change(s.value / 2)
@@ -95,11 +106,22 @@ func (s *search) decide(latency float64, mayGrow bool) {
 		if s.rest == 0 {
 			s.change(s.value / 2)
 		}
-	case s.value < s.ceiling && mayGrow && !s.couldTimeOut(latency):
+	case s.value < s.top() && mayGrow && !s.couldTimeOut(latency):
 		s.change(2 * s.value)
 	case latency > 2*s.settled:
 		s.change(s.value / 2)
 	}
+}
+
+func (s *search) hasSlowed() bool { return s.latency > slowedBy*s.best }
+
+// top is the highest that the value may be now.
+func (s *search) top() int {
+	if !s.hasSlowed() {
+		return s.ceiling
+	}
+	share := max(s.ceiling, sharedCeiling) / max(s.slowedTopics, 1)
+	return min(max(share, s.floor), s.ceiling)
 }
 
 // couldTimeOut reports whether sends seem to be queueing, and for so long that an experiment could time them out.
@@ -108,7 +130,7 @@ func (s *search) couldTimeOut(latency float64) bool {
 }
 
 func (s *search) change(value int) {
-	value = min(max(value, s.floor), s.ceiling)
+	value = min(max(value, s.floor), s.top())
 	if value != s.value {
 		s.previous, s.value, s.settled = s.value, value, 0
 	}

@@ -68,8 +68,8 @@ func (l *Limit) Confirmed(t Ticket, n int, took time.Duration) {
 	}
 }
 
-// HasSlowed reports whether sends take far longer than they once did.
-func (l *Limit) HasSlowed() bool { return l.search.hasSlowed() }
+// HasSlowed reports whether the limit is in use, and sends take far longer than they once did.
+func (l *Limit) HasSlowed() bool { return l.search.slowed }
 
 // ShareAmong says how many of the topics that are sending have slowed, this one included.
 func (l *Limit) ShareAmong(slowedTopics int) { l.search.slowedTopics = slowedTopics }

@@ -114,6 +114,28 @@ func TestItComesDownWhenADestinationStartsToQueueButNotWhenItIsOnlySlower(t *tes
 	}
 }
 
+func TestOnlyTopicsThatHaveSlowedShareACeiling(t *testing.T) {
+	for _, c := range []struct {
+		latency            time.Duration
+		slowedTopics, want int
+	}{
+		{10 * ms, 4, 256},
+		{100 * ms, 1, 256},
+		{100 * ms, 4, 32},
+		{100 * ms, 500, 8},
+	} {
+		l := New(256, true, time.Minute)
+		drive(l, destination{256, steady(10 * ms)}, 0, time.Second)
+		l.ShareAmong(c.slowedTopics)
+		if o := drive(l, destination{256, steady(c.latency)}, 40*time.Second, time.Minute); o.peak != c.want {
+			t.Errorf("at %s, with %d slowed topics, %d were in flight, want %d", c.latency, c.slowedTopics, o.peak, c.want)
+		}
+		if drive(l, destination{256, steady(10 * ms)}, 0, 10*time.Second); l.Value() != 256 {
+			t.Errorf("at its first latency again, the limit is %d", l.Value())
+		}
+	}
+}
+
 func TestItDoesNotGrowUnlessItIsInUse(t *testing.T) {
 	l := New(256, true, time.Minute)
 	for range 1000 {

@@ -16,8 +16,8 @@ const (
 	longestRest = 16
 	// slowedBy is how many times its best measurement a topic's latency must be, for it to count as slowed.
 	slowedBy = 3
-	// sharedCeiling is what slowed topics have between them, unless one's own ceiling is higher.
-	sharedCeiling = 256
+	// sharedCeiling is what two or more slowed topics have between them.
+	sharedCeiling = 128
 )
 
 // search looks for the limit beyond which more in flight brings no more confirmations.
@@ -37,8 +37,10 @@ type search struct {
 	measurement int
 	// quickestEver is the least latency seen, which has no queue in it.
 	quickestEver time.Duration
-	// best is the lowest measurement so far, and slowedTopics how many topics are far above theirs.
+	// best is the lowest measurement so far. slowed is set if the last was far above that, with the
+	// limit in use, and slowedTopics is how many topics can say so.
 	best         float64
+	slowed       bool
 	slowedTopics int
 
 	// The measurement under way: the most in flight, and the latency of its sends.
@@ -90,6 +92,7 @@ func (s *search) decide(latency float64, mayGrow bool) {
 	s.latency, s.previous, s.peak, s.samples, s.sumOfLogs = latency, 0, 0, 0, 0
 	s.measurement++
 	s.settled, s.best = cmp.Or(s.settled, latency), min(cmp.Or(s.best, latency), latency)
+	s.slowed = inUse && latency > slowedBy*s.best
 	switch {
 	case s.value > s.top():
 		s.change(s.top())
@@ -113,15 +116,12 @@ func (s *search) decide(latency float64, mayGrow bool) {
 	}
 }
 
-func (s *search) hasSlowed() bool { return s.latency > slowedBy*s.best }
-
 // top is the highest that the value may be now.
 func (s *search) top() int {
-	if !s.hasSlowed() {
+	if !s.slowed || s.slowedTopics < 2 {
 		return s.ceiling
 	}
-	share := max(s.ceiling, sharedCeiling) / max(s.slowedTopics, 1)
-	return min(max(share, s.floor), s.ceiling)
+	return min(max(sharedCeiling/s.slowedTopics, s.floor), s.ceiling)
 }
 
 // couldTimeOut reports whether sends seem to be queueing, and for so long that an experiment could time them out.

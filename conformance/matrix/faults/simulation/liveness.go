@@ -55,12 +55,16 @@ func (w *world) unsent() error {
 	db := w.database
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	blocked := make(map[outbox.Ref]bool)
-	for _, e := range db.pendingIn(db.queue) {
-		key := outbox.Ref{Topic: e.Topic, Key: e.Key}
-		if p := w.poisonOf(e.Ref()); p == ambiguous || p == refused || p == hanging || p == unsendable && e.Key != "" && !w.passesDead() {
-			blocked[key] = e.Key != ""
-		} else if !blocked[key] {
+	pending := db.pendingIn(db.queue)
+	for i, e := range pending {
+		ahead := pending[:i]
+		if !e.DeliverAt.IsZero() {
+			ahead = pending // it may be passed, and then waits for what has passed it
+		}
+		blocksIt := func(other outbox.Entry) bool {
+			return e.Key != "" && other.Topic == e.Topic && other.Key == e.Key && w.staysUntilCured(other)
+		}
+		if !w.staysUntilCured(e) && !slices.ContainsFunc(ahead, blocksIt) {
 			return fmt.Errorf("message %s is pending", e.ID)
 		}
 	}
@@ -68,6 +72,11 @@ func (w *world) unsent() error {
 		return fmt.Errorf("message %s is scheduled", scheduled[0].ID)
 	}
 	return nil
+}
+
+func (w *world) staysUntilCured(e outbox.Entry) bool {
+	p := w.poisonOf(e.Ref())
+	return p == ambiguous || p == refused || p == hanging || p == unsendable && e.Key != "" && !w.passesDead()
 }
 
 func (w *world) replay() {

@@ -155,7 +155,7 @@ func (d *dispatcher) endRound() {
 	d.backOff()
 	// A destination that takes two seconds to confirm isn't down because one message fails at once.
 	if cause != nil && d.state == breaker.Closed && (unanswered == 0 || g.failedSlowly) {
-		d.limit.Restart()
+		d.limit.RestartNoHigher()
 		d.startSmallIfBusy()
 		d.tellBreaker(cause)
 		g.lastConfirmed = time.Time{}

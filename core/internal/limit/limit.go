@@ -86,7 +86,10 @@ func (l *Limit) Lose(t Ticket, inFlight int) {
 }
 
 // Restore gives a place back, because the failure that cost it has proved to be the message's own.
-func (l *Limit) Restore() { l.losses.places = max(l.losses.places-1, 0) }
+func (l *Limit) Restore() {
+	l.losses.owed++
+	l.losses.giveBack()
+}
 
 // StartSmall lowers the first sends of a limit that searches, until they are confirmed. It is for when
 // hundreds of topics start together, since each of them may hang.
@@ -96,11 +99,21 @@ func (l *Limit) StartSmall() {
 	}
 }
 
+// RestartNoHigher is [Limit.Restart] for when it isn't known whether the destination is down or only
+// full. One that has brought the limit down to 1 must not get four for turning more away.
+func (l *Limit) RestartNoHigher() {
+	before := l.Value()
+	l.Restart()
+	if before < l.Value() {
+		l.warming = before
+	}
+}
+
 // Restart starts low again. Call it when the destination has been down.
 func (l *Limit) Restart() {
 	s := l.search
 	l.search = search{floor: s.floor, ceiling: s.ceiling, timeout: s.timeout, value: s.floor, measurement: s.measurement + 1}
-	l.losses.places, l.warming = 0, 0
+	l.losses.places, l.losses.owed, l.losses.unused, l.warming = 0, 0, 0, 0
 	if s.floor > afterOutage {
 		l.warming = afterOutage
 	}

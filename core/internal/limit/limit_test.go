@@ -151,7 +151,7 @@ func TestPlacesAreLostAtOnceAndWonBackSlowly(t *testing.T) {
 	lose := func() { l.Lose(Ticket{}, 10) }
 	var got []int
 	for _, event := range []func(){
-		lose, lose, l.Restore,
+		lose, lose, l.Restore, // which waits for a confirmation
 		func() { l.Confirmed(Ticket{}, 19, ms) }, func() { l.Confirmed(Ticket{}, 1, ms) }, func() { l.Confirmed(Ticket{}, 100, ms) },
 		l.Restart, lose, lose, lose, lose,
 		l.Restart, func() { l.Confirmed(Ticket{}, 4, ms) }, func() { l.Confirmed(Ticket{}, 8, ms) },
@@ -159,8 +159,23 @@ func TestPlacesAreLostAtOnceAndWonBackSlowly(t *testing.T) {
 		event()
 		got = append(got, l.Value())
 	}
-	if want := []int{9, 8, 9, 9, 10, 10, 4, 3, 2, 1, 1, 4, 8, 10}; !slices.Equal(got, want) {
+	if want := []int{9, 8, 8, 9, 10, 10, 4, 3, 2, 1, 1, 4, 8, 10}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestARoundOfFailuresNeverRaisesIt(t *testing.T) {
+	for lost, want := range map[int]int{0: 4, 8: 2, 20: 1} {
+		l := New(10, false, time.Minute)
+		for range lost {
+			l.Lose(Ticket{}, 10)
+		}
+		if l.RestartNoHigher(); l.Value() != want {
+			t.Errorf("after %d losses it is %d, want %d", lost, l.Value(), want)
+		}
+		if l.Confirmed(Ticket{}, 9, ms); l.Value() != 10 {
+			t.Errorf("after %d losses and nine confirmations it is %d, want 10", lost, l.Value())
+		}
 	}
 }
 

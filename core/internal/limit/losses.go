@@ -17,6 +17,10 @@ const (
 // measured, and from then on costs nothing.
 type losses struct {
 	places float64
+	// A full destination also fails a message twice, which makes it look like a bad one. So each place
+	// that is given back uses up a confirmation. owed is the places that wait for one, and unused
+	// the confirmations that are to spare.
+	owed, unused int
 	// These count the results of sends that began while the limit was 1.
 	singlesConfirmed, singlesFailed int
 	sinceFault                      int
@@ -31,6 +35,8 @@ func (l *losses) confirmed(n int, single bool) {
 		gain = 0 // the limit stays at 1 until the measurement is made
 	}
 	l.places = max(l.places-gain*float64(n), 0)
+	l.unused += n
+	l.giveBack()
 	if single {
 		l.singlesConfirmed++
 		if l.singlesConfirmed%enoughSingles == 0 && l.singlesFailed > 0 {
@@ -52,6 +58,13 @@ func (l *losses) failed(single, spare bool) {
 	if spare {
 		l.places++
 	}
+}
+
+// giveBack returns the places that are owed, as far as confirmations allow.
+func (l *losses) giveBack() {
+	l.owed = min(l.owed, l.whole())
+	n := min(l.owed, l.unused)
+	l.places, l.owed, l.unused = max(l.places-float64(n), 0), l.owed-n, l.unused-n
 }
 
 // whole counts a place as lost until all of it has been won back.

@@ -254,9 +254,7 @@ func (d *dispatcher) trialStep() *step {
 		ctx: d.sweep.life.work,
 		do: func(ctx context.Context) error {
 			if mayBeOver {
-				if err := bounded(ctx, d.breakers.Refresh); err != nil && ctx.Err() == nil {
-					d.reader.faults.report(err)
-				}
+				d.reader.faults.note(ctx, bounded(ctx, d.breakers.Refresh))
 			}
 			permit = allow(ctx, name)
 			return nil

@@ -81,7 +81,7 @@ func (s *Sweeper) giveTurns(ctx context.Context, session *session, t *turns) {
 				session.swept(t.running)
 				s.startTurns(ctx, session, t)
 			} else {
-				s.note(ctx, s.breakers.Refresh(ctx)) // a long sweep must still hear of holds and skips
+				s.faults.note(ctx, s.breakers.Refresh(ctx)) // a long sweep must still hear of holds and skips
 				session.swept(nil)
 			}
 		}

@@ -1,6 +1,7 @@
 package sweeper
 
 import (
+	"context"
 	"log/slog"
 	"sync"
 	"time"
@@ -30,6 +31,13 @@ func (l *faultLog) report(err error) {
 	l.mu.Unlock()
 	if !quiet {
 		l.logger.Error("sweeping failed, and will be tried again", "error", err, "omitted", omitted)
+	}
+}
+
+// note reports an error, if there is one and shutting down didn't cause it.
+func (l *faultLog) note(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil {
+		l.report(err)
 	}
 }
 

@@ -25,7 +25,7 @@ func (s *Sweeper) Run(ctx context.Context) error {
 		if errors.Is(err, outbox.ErrSchema) {
 			return err
 		}
-		s.note(ctx, err)
+		s.faults.note(ctx, err)
 		s.pulse.Store(new(time.Now()))
 		if !sleep(ctx, time.Second) {
 			return nil
@@ -74,7 +74,7 @@ func (s *Sweeper) keepSweeping(ctx context.Context, session *session) {
 			forget()
 		}
 		topics, _, err := s.survey(ctx)
-		s.note(ctx, err)
+		s.faults.note(ctx, err)
 		if err != nil {
 			return
 		}
@@ -114,7 +114,7 @@ func (s *Sweeper) chore(ctx context.Context, background *sync.WaitGroup, work fu
 		if running.CompareAndSwap(false, true) {
 			background.Go(func() {
 				defer running.Store(false)
-				s.note(ctx, work(ctx))
+				s.faults.note(ctx, work(ctx))
 			})
 		}
 	}

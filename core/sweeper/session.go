@@ -1,7 +1,6 @@
 package sweeper
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -102,11 +101,4 @@ func (s *session) close() {
 	s.closed = true
 	s.mu.Unlock()
 	s.wg.Wait()
-}
-
-// note logs an error, unless shutting down caused it.
-func (s *Sweeper) note(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil {
-		s.faults.report(err)
-	}
 }

@@ -69,7 +69,7 @@ func New(store Store, publisher outbox.Publisher, cfg Config) (*Sweeper, error) 
 		quota:    quota{perSweep: cfg.MaxPerSweep},
 		topics:   topics{byName: make(map[string]*topic)},
 	}
-	s.shelf = &shelf{store: store, batchSize: cfg.BatchSize, interval: cfg.Interval, note: s.note}
+	s.shelf = &shelf{store: store, batchSize: cfg.BatchSize, interval: cfg.Interval, note: s.faults.note}
 	s.leases = lease.NewKeeper(store, cfg.Name, cfg.LeaseTTL, s.faults.report)
 	return s, nil
 }
@@ -117,7 +117,7 @@ func (s *Sweeper) join(ctx context.Context) error {
 	if s.breakersElsewhere && s.knowsHolds.Load() {
 		briefly, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
-		s.note(ctx, s.breakers.Refresh(briefly))
+		s.faults.note(ctx, s.breakers.Refresh(briefly))
 	} else if err := s.breakers.Refresh(ctx); err != nil {
 		return fmt.Errorf("nothing is sent until the holds are known: %w", err)
 	}

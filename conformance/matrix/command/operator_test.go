@@ -138,8 +138,14 @@ func TestDeadLettersCanBeListedShownReplayedAndDropped(t *testing.T) {
 			})
 		}
 		s.awaitEmpty()
+		// Messages with no key have no order, so any of them can be the first to die.
+		listed := s.dead()
+		byID := slices.SortedFunc(slices.Values(listed), func(a, b deadLetter) int { return strings.Compare(a.ID, b.ID) })
 		refused := func(id string) deadLetter { return deadLetter{id, "orders", "refused"} }
-		s.wantDead(refused("bad-1"), refused("bad-2"), refused("bad-3"))
+		if want := []deadLetter{refused("bad-1"), refused("bad-2"), refused("bad-3")}; !slices.Equal(byID, want) {
+			t.Fatalf("the dead letters are %v, want %v in any order", listed, want)
+		}
+		oldest, middle, newest := listed[0].ID, listed[1].ID, listed[2].ID
 		if got := s.topic("orders"); got.Dead != 3 || got.Breaker != breaker.Closed {
 			t.Errorf("the status is %+v", got)
 		}
@@ -149,11 +155,11 @@ func TestDeadLettersCanBeListedShownReplayedAndDropped(t *testing.T) {
 		r.heal()
 		s.run("dead", "replay", "--all", "--dry-run").says("Would replay 3 messages.")
 		s.run("dead", "replay", "--reason", "refused", "--limit", "1").says("Replayed 1 message.")
-		r.wantBodies("good", "bad-1")
-		s.run("dead", "drop", "bad-2").fails(2, "--yes")
-		s.run("dead", "drop", "bad-2", "--yes").says("Dropped 1 message.")
-		s.run("dead", "replay", "bad-3").says("Replayed 1 message.")
-		r.wantBodies("good", "bad-1", "bad-3")
+		r.wantBodies("good", oldest)
+		s.run("dead", "drop", middle).fails(2, "--yes")
+		s.run("dead", "drop", middle, "--yes").says("Dropped 1 message.")
+		s.run("dead", "replay", newest).says("Replayed 1 message.")
+		r.wantBodies("good", oldest, newest)
 		s.wantDead()
 	})
 }

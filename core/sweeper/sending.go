@@ -203,7 +203,7 @@ func (d *dispatcher) logBlocked(h outbox.Handle, cause error) {
 	d.loggedBlocked = d.now
 	failing := d.judge.Len()
 	d.afterwards = append(d.afterwards, func() {
-		d.log.Warn("a message keeps failing, and its key waits", "key", h.Key, "id", h.ID, "error", cause, "failing", failing)
+		d.log.Warn("a message keeps failing", "key", h.Key, "id", h.ID, "error", cause, "failing", failing)
 	})
 }
 

@@ -86,10 +86,7 @@ func (l *Limit) Lose(t Ticket, inFlight int) {
 }
 
 // Restore gives a place back, because the failure that cost it has proved to be the message's own.
-func (l *Limit) Restore() {
-	l.losses.owed++
-	l.losses.giveBack()
-}
+func (l *Limit) Restore() { l.losses.restore() }
 
 // StartSmall lowers the first sends of a limit that searches, until they are confirmed. It is for when
 // hundreds of topics start together, since each of them may hang.
@@ -113,7 +110,8 @@ func (l *Limit) RestartNoHigher() {
 func (l *Limit) Restart() {
 	s := l.search
 	l.search = search{floor: s.floor, ceiling: s.ceiling, timeout: s.timeout, value: s.floor, measurement: s.measurement + 1}
-	l.losses.places, l.losses.owed, l.losses.unused, l.warming = 0, 0, 0, 0
+	l.losses.restart()
+	l.warming = 0
 	if s.floor > afterOutage {
 		l.warming = afterOutage
 	}

@@ -60,6 +60,15 @@ func (l *losses) failed(single, spare bool) {
 	}
 }
 
+// restore gives one place back, once there is a confirmation for it.
+func (l *losses) restore() {
+	l.owed++
+	l.giveBack()
+}
+
+// restart forgets the lost places, and keeps what is known of the destination's share of failures.
+func (l *losses) restart() { l.places, l.owed, l.unused = 0, 0, 0 }
+
 // giveBack returns the places that are owed, as far as confirmations allow.
 func (l *losses) giveBack() {
 	l.owed = min(l.owed, l.whole())

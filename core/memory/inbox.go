@@ -2,11 +2,14 @@ package memory
 
 import (
 	"context"
+	"errors"
 
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
 type inboxKey struct{ subscription, id string }
+
+var errGone = errors.New("memory: the message has left the queue")
 
 // Once implements [outbox.Inbox].
 func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx context.Context, tx *Tx) error) (committed bool, err error) {
@@ -19,7 +22,13 @@ func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx c
 	}
 	defer s.release(key)
 
-	tx := &Tx{store: s, onCommit: func() { s.inbox[key] = e.Expires }}
+	tx := &Tx{store: s, onCommit: func() error {
+		if p := e.Pending; p != nil && s.dequeue(p.Topic, p.Handle) == nil {
+			return errGone
+		}
+		s.inbox[key] = e.Expires
+		return nil
+	}}
 	defer func() { _ = tx.Rollback() }()
 	if err := effect(ctx, tx); err != nil {
 		return false, err
@@ -27,7 +36,9 @@ func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx c
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
-	err = tx.Commit()
+	if err = tx.Commit(); errors.Is(err, errGone) {
+		return false, nil
+	}
 	return err == nil, err
 }
 

@@ -28,7 +28,7 @@ type Store struct {
 	mu       sync.Mutex
 	position int64
 	queues   map[string]*queue // by topic, never empty
-	shelf    map[string]*outbox.Shelved
+	shelf    shelf
 	records  recordTable
 	inbox    map[inboxKey]time.Time     // when each entry expires
 	claims   map[inboxKey]chan struct{} // each is closed when its call to Once ends
@@ -48,7 +48,7 @@ func NewStore(cfg Config) *Store {
 	return &Store{
 		intake:  storekit.Intake{Hook: cfg.AddHook},
 		queues:  make(map[string]*queue),
-		shelf:   make(map[string]*outbox.Shelved),
+		shelf:   newShelf(),
 		records: make(recordTable),
 		inbox:   make(map[inboxKey]time.Time),
 		claims:  make(map[inboxKey]chan struct{}),
@@ -74,9 +74,10 @@ func (s *Store) locked(ctx context.Context, f func() error) error {
 // Tx is a transaction. As in a real database, a message draws its position when it is added and
 // becomes visible on commit, so transactions can commit out of order.
 type Tx struct {
-	store    *Store
-	entries  []*outbox.Entry
-	onCommit func() // if set, runs under the store's lock
+	store   *Store
+	entries []*outbox.Entry
+	// onCommit, if set, runs first and under the store's lock. Its error rolls the transaction back.
+	onCommit func() error
 	done     bool
 }
 
@@ -109,28 +110,31 @@ func (s *Store) Add(ctx context.Context, tx *Tx, messages ...outbox.Message) ([]
 
 // Commit makes the transaction's messages pending.
 func (tx *Tx) Commit() error {
-	return tx.end(func() {
+	return tx.end(func() error {
+		if tx.onCommit != nil {
+			if err := tx.onCommit(); err != nil {
+				return err
+			}
+		}
 		for _, e := range tx.entries {
 			tx.store.enqueue(e)
 		}
-		if tx.onCommit != nil {
-			tx.onCommit()
-		}
+		return nil
 	})
 }
 
 // Rollback forgets the transaction's messages.
-func (tx *Tx) Rollback() error { return tx.end(func() {}) }
+func (tx *Tx) Rollback() error { return tx.end(func() error { return nil }) }
 
-func (tx *Tx) end(apply func()) error {
+func (tx *Tx) end(apply func() error) error {
 	tx.store.mu.Lock()
 	defer tx.store.mu.Unlock()
 	if tx.done {
 		return errTxDone
 	}
-	apply()
+	err := apply()
 	tx.done, tx.entries = true, nil
-	return nil
+	return err
 }
 
 func clone(m outbox.Message) outbox.Message {

@@ -32,6 +32,16 @@ type InboxEntry struct {
 	ID           string
 	// Expires is when the entry may be forgotten, to the millisecond. It counts until it has been.
 	Expires time.Time
+	// Pending is set if the consumer took the message from this store's own queue. [Inbox.Once] then also
+	// deletes it there, by position and id, in the same transaction. If it has gone, Once commits
+	// nothing, and returns false and no error. Whenever nothing is committed, it stays in the queue.
+	Pending *Pending
+}
+
+// Pending identifies a message in the queue.
+type Pending struct {
+	Topic  string
+	Handle Handle
 }
 
 // Validate returns an [*InvalidError] if no inbox would accept e.

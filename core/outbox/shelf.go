@@ -14,10 +14,11 @@ type Shelf interface {
 	// Shelve moves to the shelf, at version 1, each of the topic's messages that matches a move's
 	// handle in both position and id. It ignores other moves, and returns how many it made.
 	// If a shelf id is taken, that message stays in the queue, with or without an error.
+	// No move's label has a Chain.
 	Shelve(ctx context.Context, r ShelveRequest) (int, error)
 
 	// PutShelved adds, at version 1, a message that does not come from the queue.
-	// It returns [ErrConflict] if the shelf id is taken.
+	// It returns [ErrConflict] if the shelf id is taken, or if a message on the shelf has its fingerprint.
 	PutShelved(ctx context.Context, s Shelved) error
 
 	// ListShelved returns the first q.Limit matches: in order of due time and then shelf id if
@@ -51,6 +52,8 @@ const (
 	Dead State = "dead"
 	// Quarantined is one that a consumer has given up on.
 	Quarantined State = "quarantined"
+	// Waiting is one that a consumer has parked behind an earlier message of its key. It has no due time.
+	Waiting State = "waiting"
 	// Dispatched was delivered, and is retained until its due time.
 	Dispatched State = "dispatched"
 )
@@ -81,6 +84,16 @@ const (
 	// ReasonRedelivered means that the broker had delivered it so often that it might have dropped
 	// it. It will be tried again.
 	ReasonRedelivered Reason = "redelivered"
+	// ReasonPutOff means that its handler asked for it to be tried again later.
+	ReasonPutOff Reason = "put off"
+	// ReasonBehind means that an earlier message of its key was parked.
+	ReasonBehind Reason = "behind its key"
+	// ReasonRunning means that a handler has it now. If its due time passes, that process has died.
+	ReasonRunning Reason = "running"
+	// ReasonRunningAlone is ReasonRunning, in a process that runs no other handler meanwhile.
+	ReasonRunningAlone Reason = "running alone"
+	// ReasonCrashed means that each process that handled it died.
+	ReasonCrashed Reason = "crashed"
 	// ReasonPermanent means that its handler said that no retry would help.
 	ReasonPermanent Reason = "permanent"
 	// ReasonUnknownType means that no handler takes it, or that it could not be identified.
@@ -101,6 +114,10 @@ type Label struct {
 	Reason   Reason
 	// LastError is at most 1 KiB.
 	LastError string
+	// Chain is the same for the messages that one consumer has parked for one key. They are handled in
+	// the order of their shelf ids, and the key's later messages wait until none is left. It is 32
+	// lower-case hex digits, or empty if the message holds up no other.
+	Chain string
 }
 
 // Slot identifies one version of a message on the shelf.
@@ -115,6 +132,9 @@ type Shelved struct {
 	Slot
 	Label
 	Message
+	// Fingerprint keeps a consumer from parking two copies of a message that was delivered twice. It is
+	// empty, or 32 lower-case hex digits that no other message on the shelf has. It never changes.
+	Fingerprint string
 }
 
 // Move takes one message from the queue to the shelf.
@@ -154,6 +174,16 @@ type ShelfQuery struct {
 	Since time.Time
 	// DueBy matches those that have a due time, at or before it.
 	DueBy time.Time
+	// Chain matches the messages of one chain. Backward then returns them last first.
+	// The cost of such a query must not grow with the length of the chain, or the size of the shelf.
+	Chain    string
+	Backward bool
+	// FirstOf matches, of each of these chains, the message with the lowest shelf id. They may come in any
+	// order. It has at most [MaxChains], each once, and Limit is no less than their number.
+	//
+	// A consumer asks this of all that it receives, so it must be very cheap when none of them exists.
+	// It and Chain always come with the Subscription that owns those chains, and with no other filter.
+	FirstOf []string
 	// After matches greater shelf ids. Pass the last one of a page to get the next.
 	After string
 	// Limit is the most messages to return. It is positive.
@@ -161,6 +191,9 @@ type ShelfQuery struct {
 	// Content asks for bodies and headers, which are otherwise left out.
 	Content bool
 }
+
+// MaxChains is the most chains in [ShelfQuery.FirstOf].
+const MaxChains = 500
 
 // TallyQuery says what [Shelf.CountShelved] counts.
 type TallyQuery struct {

@@ -108,17 +108,24 @@ func effectCommitsOnce(r *rig) {
 	r.wantPending("only the first effect commits, with what it adds", first)
 }
 
-func failedEffectLeavesNothing(r *rig) {
+// effectFailure is a way for an effect to fail, with the error that the caller of Once then gets.
+type effectFailure struct {
+	name string
+	fail func(cancel func()) error
+	want error
+}
+
+func effectFailures() []effectFailure {
 	errOwn := errors.New("the effect's own error")
-	for _, failure := range []struct {
-		name string
-		fail func(cancel func()) error
-		want error
-	}{
+	return []effectFailure{
 		{"an error", func(func()) error { return errOwn }, errOwn},
 		{"a panic", func(func()) error { panic(errOwn) }, panicked{errOwn}},
 		{"an ended context", func(cancel func()) error { cancel(); return nil }, context.Canceled},
-	} {
+	}
+}
+
+func failedEffectLeavesNothing(r *rig) {
+	for _, failure := range effectFailures() {
 		ctx, cancel := context.WithCancel(r.ctx)
 		committed, err := recovering(func() (bool, error) {
 			return r.Inbox.Once(ctx, entry(failure.name), adding(message("k", failure.name), func() error { return failure.fail(cancel) }))

@@ -114,7 +114,7 @@ func allCases() []testCase {
 	return slices.Concat(
 		writerCases(), contentCases(),
 		headCases(), selectionCases(), queueCases(), orderCases(), keyCases(), perKeyCases(),
-		shelfCases(), listingCases(), moveCases(),
-		recordCases(), bulkCases(), storeCases(), sweepingCases(), inboxCases(),
+		shelfCases(), listingCases(), moveCases(), chainCases(),
+		recordCases(), bulkCases(), storeCases(), sweepingCases(), inboxCases(), takingCases(),
 	)
 }

@@ -111,6 +111,8 @@ func (r *rig) wantShelved(rule string, got, want outbox.Shelved) {
 	wantEqual(r, rule+": Attempts", got.Attempts, want.Attempts)
 	wantEqual(r, rule+": Reason", got.Reason, want.Reason)
 	wantEqual(r, rule+": LastError", got.LastError, want.LastError)
+	wantEqual(r, rule+": Chain", got.Chain, want.Chain)
+	wantEqual(r, rule+": Fingerprint", got.Fingerprint, want.Fingerprint)
 	r.wantTime(rule+": ShelvedAt", got.ShelvedAt, want.ShelvedAt)
 	r.wantTime(rule+": Due", got.Due, want.Due)
 	r.wantMessage(rule, got.Message, want.Message)

@@ -34,6 +34,8 @@ const (
 	attrAttempts     = "attempts"
 	attrReason       = "reason"
 	attrLastError    = "last_error"
+	attrChain        = "chain"
+	attrFingerprint  = "fingerprint"
 	// attrStamp is drawn anew for each write to the shelf. A version won't do as a condition: it
 	// starts again at 1 if a shelf id is used again.
 	attrStamp = "stamp"
@@ -96,6 +98,8 @@ func shelvedItem(k key, m outbox.Shelved) item {
 	it[attrAttempts] = number(int64(m.Attempts))
 	it.setText(attrReason, string(m.Reason))
 	it.setText(attrLastError, m.LastError)
+	it.setText(attrChain, m.Chain)
+	it.setText(attrFingerprint, m.Fingerprint)
 	return it
 }
 
@@ -105,9 +109,9 @@ func (it item) shelved() outbox.Shelved {
 		Label: outbox.Label{
 			Subscription: it.text(attrSubscription), State: outbox.State(it.text(attrState)),
 			ShelvedAt: it.time(attrShelvedAt), Due: it.time(attrDue), Attempts: int(it.number(attrAttempts)),
-			Reason: outbox.Reason(it.text(attrReason)), LastError: it.text(attrLastError),
+			Reason: outbox.Reason(it.text(attrReason)), LastError: it.text(attrLastError), Chain: it.text(attrChain),
 		},
-		Message: it.message(),
+		Message: it.message(), Fingerprint: it.text(attrFingerprint),
 	}
 }
 

@@ -17,6 +17,9 @@ func ifEqual(attribute string, value types.AttributeValue) condition {
 	return condition{new("#attribute = :value"), map[string]string{"#attribute": attribute}, item{":value": value}}
 }
 
+// ifUnchanged demands that an item of the shelf has not been written since it was read.
+func ifUnchanged(it item) condition { return ifEqual(attrStamp, text(it.text(attrStamp))) }
+
 func (s *Store) put(it item, c condition) types.TransactWriteItem {
 	return types.TransactWriteItem{Put: &types.Put{
 		TableName: new(s.table), Item: it,

@@ -42,7 +42,7 @@ func (s *Store) readInOrder(ctx context.Context, n shards, q outbox.HeadQuery, s
 		if page, readErr = storekit.ReadTwice(ctx, q, r.read); readErr != nil {
 			return nil //nolint:nilerr // returned below
 		}
-		pending, err := s.getSettled(ctx, r.missingFrom(page))
+		pending, err := s.getSettled(ctx, r.missingFrom(page), attrPosition, attrDeliverAt, attrFollows)
 		if err == nil && len(pending) > 0 {
 			return errHalfVisible
 		}
@@ -122,12 +122,12 @@ func (r headReader) missingFrom(page outbox.Page) (missing []key) {
 	return distinct(missing)
 }
 
-// getSettled returns those of the messages that are in the queue. Unlike any other read, a transactional
+// getSettled returns some attributes of those of the items that exist. Unlike any other read, a transactional
 // one is cancelled if an item is still being written. That can't harm the writer, whose
 // transaction is decided by the time that any of it shows.
-func (s *Store) getSettled(ctx context.Context, keys []key) (found []item, err error) {
+func (s *Store) getSettled(ctx context.Context, keys []key, attributes ...string) (found []item, err error) {
 	var mu sync.Mutex
-	expression, names := projection([]string{attrPartition, attrSort, attrPosition, attrDeliverAt, attrFollows})
+	expression, names := projection(append([]string{attrPartition, attrSort}, attributes...))
 	err = inParallel(ctx, slices.Collect(slices.Chunk(keys, MaxTxItems)), func(ctx context.Context, keys []key) error {
 		out, err := s.client.TransactGetItems(ctx, &sdk.TransactGetItemsInput{TransactItems: mapped(keys, func(k key) types.TransactGetItem {
 			return types.TransactGetItem{Get: &types.Get{TableName: &s.table, Key: k.item(), ProjectionExpression: expression, ExpressionAttributeNames: names}}

@@ -12,8 +12,8 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-// Once implements [outbox.Inbox]. effect appends its actions to tx.TransactItems, which has one for
-// the entry already, and Once sends them. Other fields of tx are ignored.
+// Once implements [outbox.Inbox]. effect appends its actions to tx.TransactItems, which already has one for
+// the entry and another for e.Pending, if that is set. Once sends them. Other fields of tx are ignored.
 //
 // effect doesn't run if the entry is recorded. But nothing is locked, so duplicates that arrive at
 // once can each run it, and then only one's actions are committed.
@@ -21,7 +21,8 @@ func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx c
 	if err := e.Validate(); err != nil {
 		return false, err
 	}
-	if _, err := s.shards(ctx); err != nil { // which checks the schema, once
+	n, err := s.shards(ctx)
+	if err != nil {
 		return false, err
 	}
 	k := inboxKey(e.Subscription, e.ID)
@@ -31,19 +32,22 @@ func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx c
 
 	entry := k.item()
 	entry[attrExpires] = number(e.Expires.Add(time.Second - 1).Unix()) // rounded up
-	record := s.put(entry, ifAbsent())
-	tx := &sdk.TransactWriteItemsInput{TransactItems: []types.TransactWriteItem{record}}
+	ours := []types.TransactWriteItem{s.put(entry, ifAbsent())}
+	if p := e.Pending; p != nil {
+		ours = append(ours, s.remove(n.queueKey(p.Topic, p.Handle), ifPresent()))
+	}
+	tx := &sdk.TransactWriteItemsInput{TransactItems: slices.Clone(ours)}
 	if err := effect(ctx, tx); err != nil {
 		return false, err
 	}
 
-	// The entry goes first, whatever effect has done to the list, so that its reason is the first.
-	theirs := slices.DeleteFunc(slices.Clone(tx.TransactItems), func(a types.TransactWriteItem) bool { return a == record })
-	if len(theirs) >= MaxTxItems {
-		return false, fmt.Errorf("%w: the handler's %d items and one for the inbox are over the limit of %d", ErrTxTooLarge, len(theirs), MaxTxItems)
+	// Ours go first, whatever effect has done to the list, so that their reasons are the first.
+	theirs := slices.DeleteFunc(slices.Clone(tx.TransactItems), func(a types.TransactWriteItem) bool { return slices.Contains(ours, a) })
+	if len(theirs)+len(ours) > MaxTxItems {
+		return false, fmt.Errorf("%w: the handler's %d items and %d for the inbox are over the limit of %d", ErrTxTooLarge, len(theirs), len(ours), MaxTxItems)
 	}
-	err = s.transact(ctx, slices.Insert(theirs, 0, record))
-	if reasons := reasonsOf(err); len(reasons) > 0 && reasons[0] == reasonConditionFailed {
+	err = s.transact(ctx, slices.Concat(ours, theirs))
+	if reasons := reasonsOf(err); slices.Contains(reasons[:min(len(ours), len(reasons))], reasonConditionFailed) {
 		return false, nil
 	}
 	if err != nil { // not explained, since a missing table would be the handler's

@@ -10,13 +10,15 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-// This file is the table's layout, which must not change within a schema version:
+// This file is the table's layout, which can only be added to within a schema version:
 //
 //	pk                            sk                            holds
 //	queue#<lane>#<shard>#<topic>  <position>#<hash of key, id>  a pending message
 //	shelf#<shelf id>              #                             a shelved message and its label
 //	state#<state>#<shard>         #<shelf id>                   its card: all but body and headers
 //	due#<state>#<shard>           <due time>#<shelf id>         another card, if it has a due time
+//	chains#<subscription>         <chain>#<shelf id>            its link, if it is in a chain
+//	fingerprint#<fingerprint>     #                             its guard, if it has a fingerprint
 //	records                       #<name>                       a record
 //	inbox#<id>                    #<subscription>               an entry of the inbox
 //	schema                        #                             the version, and the number of shards
@@ -83,6 +85,23 @@ func (n shards) cardKeys(m outbox.Shelved) []key {
 	}
 	return keys
 }
+
+// listingKeys is cardKeys, and the message's link if it has one.
+func (n shards) listingKeys(m outbox.Shelved) []key {
+	if m.Chain == "" {
+		return n.cardKeys(m)
+	}
+	return append(n.cardKeys(m), linkKey(m))
+}
+
+func linkKey(m outbox.Shelved) key {
+	return key{linksPartition(m.Subscription), m.Chain + "#" + m.ShelfID}
+}
+
+// linksPartition has all of a subscription's chains, so that one query shows that it has none.
+func linksPartition(subscription string) string { return "chains#" + subscription }
+
+func guardKey(fingerprint string) key { return key{"fingerprint#" + fingerprint, sortPrefix} }
 
 func statePartition(state outbox.State, shard int) string {
 	return fmt.Sprintf("state#%s#%d", state, shard)

@@ -20,6 +20,9 @@ func (s *Store) ListShelved(ctx context.Context, q outbox.ShelfQuery) ([]outbox.
 	if err != nil {
 		return nil, err
 	}
+	if q.Chain != "" || len(q.FirstOf) > 0 {
+		return s.listChains(ctx, q)
+	}
 	var (
 		list, cards []outbox.Shelved
 		contentErr  error

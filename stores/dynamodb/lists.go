@@ -138,7 +138,7 @@ func (s *Store) awaitPredecessors(ctx context.Context, timed []item) error {
 		}
 		var found []item
 		if err := s.retry(ctx, func() (err error) {
-			found, err = s.getSettled(ctx, distinct(unseen))
+			found, err = s.getSettled(ctx, distinct(unseen), attrPosition, attrDeliverAt, attrFollows)
 			return err
 		}); err != nil {
 			return err

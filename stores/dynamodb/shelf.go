@@ -14,8 +14,8 @@ import (
 	"github.com/outfuse/outfuse/core/storekit"
 )
 
-// maxCardsBytes is more than the size of a message's two cards.
-const maxCardsBytes = 8 << 10
+// maxCardsBytes is more than the size of a message's two cards, its link and its guard.
+const maxCardsBytes = 10 << 10
 
 // Shelve implements [outbox.Shelf].
 func (s *Store) Shelve(ctx context.Context, r outbox.ShelveRequest) (int, error) {
@@ -60,6 +60,9 @@ func (s *Store) PutShelved(ctx context.Context, m outbox.Shelved) error {
 		return err
 	}
 	m.Version = 1
+	if m.Fingerprint != "" {
+		return s.putGuarded(ctx, n, m)
+	}
 	return conflictIfNone(s.apply(ctx, []move{{actions: s.putOnShelf(n, m, 0, ifAbsent())}}))
 }
 
@@ -77,9 +80,9 @@ func (s *Store) Relabel(ctx context.Context, r outbox.RelabelRequest) error {
 		m := old
 		m.Label, m.Version = r.Label, old.Version+1
 		actions := s.putOnShelf(n, m, it.number(attrPosition), unchanged)
-		for _, card := range n.cardKeys(old) {
-			if !slices.Contains(n.cardKeys(m), card) {
-				actions = append(actions, s.remove(card, condition{}))
+		for _, k := range n.listingKeys(old) {
+			if !slices.Contains(n.listingKeys(m), k) {
+				actions = append(actions, s.remove(k, condition{}))
 			}
 		}
 		return actions
@@ -160,7 +163,7 @@ func (s *Store) getShelved(ctx context.Context, slots []outbox.Slot) (current []
 
 func movesOf(shelved []item, plan shelfPlan) []move {
 	return mapped(shelved, func(it item) move {
-		return move{plan(it, ifEqual(attrStamp, text(it.text(attrStamp)))), it.size() + maxCardsBytes}
+		return move{plan(it, ifUnchanged(it)), it.size() + maxCardsBytes}
 	})
 }
 
@@ -172,13 +175,19 @@ func (s *Store) putOnShelf(n shards, m outbox.Shelved, position int64, c conditi
 	for _, card := range n.cardKeys(m) {
 		actions = append(actions, s.put(shelvedItem(card, withoutContent(m)), condition{}))
 	}
+	if m.Chain != "" {
+		actions = append(actions, s.put(linkItem(m, whole[attrStamp]), condition{}))
+	}
 	return actions
 }
 
 func (s *Store) takeOffShelf(n shards, m outbox.Shelved, c condition) []types.TransactWriteItem {
 	actions := []types.TransactWriteItem{s.remove(shelfKey(m.ShelfID), c)}
-	for _, card := range n.cardKeys(m) {
-		actions = append(actions, s.remove(card, condition{}))
+	for _, k := range n.listingKeys(m) {
+		actions = append(actions, s.remove(k, condition{}))
+	}
+	if m.Fingerprint != "" {
+		actions = append(actions, s.remove(guardKey(m.Fingerprint), condition{}))
 	}
 	return actions
 }
@@ -202,7 +211,7 @@ func conflictIfNone(made int, err error) error {
 
 // states are those whose cards a listing of the whole shelf reads.
 func states() []outbox.State {
-	return []outbox.State{outbox.Scheduled, outbox.Dead, outbox.Quarantined, outbox.Dispatched}
+	return []outbox.State{outbox.Scheduled, outbox.Dead, outbox.Quarantined, outbox.Waiting, outbox.Dispatched}
 }
 
 func checkState(state outbox.State) error {

@@ -23,7 +23,8 @@ type inboxKey struct {
 	ID           string `bson:"id"`
 }
 
-// errTaken means that another transaction has written the entry, whether or not it has committed.
+// errTaken means that another transaction has written the entry or deleted the pending message,
+// whether or not it has committed.
 var errTaken = errors.New("another transaction has this message")
 
 // Once implements [outbox.Inbox]. effect's context carries the session, and only what is done with
@@ -43,14 +44,17 @@ func (s *Store) Once(ctx context.Context, e outbox.InboxEntry, effect func(ctx c
 			if err := s.record(lenient, key, e.Expires); err != nil {
 				return err
 			}
-			return runEffect(ctx, mongo.SessionFromContext(lenient), effect)
+			if err := runEffect(ctx, mongo.SessionFromContext(lenient), effect); err != nil || e.Pending == nil {
+				return err
+			}
+			// This comes last, so that an operator who skips the message doesn't wait for the handler.
+			return s.takePending(lenient, e.Pending)
 		})
 		if !errors.Is(err, errTaken) {
 			return err == nil, err
 		}
 		// Even a duplicate key is no proof, since a failover can take back what no majority has.
-		found, err := s.findEntries(ctx, byID, bson.M{"_id": key}, 1)
-		if err != nil || len(found) > 0 {
+		if done, err := s.isDone(ctx, key, e.Pending); err != nil || done {
 			return false, err
 		}
 		select {
@@ -72,6 +76,31 @@ func (s *Store) record(ctx context.Context, key inboxKey, expires time.Time) err
 	default:
 		return fmt.Errorf("record in the inbox: %w", err)
 	}
+}
+
+// takePending deletes a message from the queue. It needs a transaction in ctx, which its error rolls back.
+func (s *Store) takePending(ctx context.Context, p *outbox.Pending) error {
+	opts := options.FindOneAndDelete().SetHint(byPosition).SetProjection(handleFields())
+	taken, err := s.messages.FindOneAndDelete(ctx, inTopic(p.Topic, oneOf([]int64{p.Handle.Position})), opts).Raw()
+	switch {
+	case errors.Is(err, mongo.ErrNoDocuments) || hasCode(err, codeWriteConflict):
+		return errTaken
+	case err != nil:
+		return fmt.Errorf("take the message off the queue: %w", err)
+	case handleOf(taken).ID != p.Handle.ID:
+		return errTaken
+	}
+	return nil
+}
+
+// isDone reports whether a majority has the entry, or has seen the pending message leave the queue.
+func (s *Store) isDone(ctx context.Context, key inboxKey, p *outbox.Pending) (bool, error) {
+	entries, err := s.findEntries(ctx, byID, bson.M{"_id": key}, 1)
+	if err != nil || len(entries) > 0 || p == nil {
+		return len(entries) > 0, err
+	}
+	queued, err := s.locate(ctx, p.Topic, []outbox.Handle{p.Handle})
+	return len(queued) == 0, err
 }
 
 // runEffect returns nil only if the transaction should commit.

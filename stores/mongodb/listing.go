@@ -13,6 +13,12 @@ import (
 func (s *Store) ListShelved(ctx context.Context, q outbox.ShelfQuery) ([]outbox.Shelved, error) {
 	index, order := byID, ascending("_id")
 	switch {
+	case len(q.FirstOf) > 0:
+		return collect(ctx, aggregate(s.shelf, byChain, firstOfEachChain(q)), shelvedOf)
+	case q.Chain != "" && q.Backward:
+		index, order = byChain, field("_id", -1)
+	case q.Chain != "":
+		index = byChain
 	case q.ShelfID != "":
 	case !q.DueBy.IsZero():
 		index, order = byDue, ascending("due", "_id")
@@ -21,14 +27,30 @@ func (s *Store) ListShelved(ctx context.Context, q outbox.ShelfQuery) ([]outbox.
 	}
 	opts := options.Find().SetSort(order).SetLimit(int64(q.Limit))
 	if !q.Content {
-		opts.SetProjection(bson.M{"headers": 0, "body": 0})
+		opts.SetProjection(withoutContent())
 	}
 	return collect(ctx, find(s.shelf, index, shelfFilter(q), opts), shelvedOf)
 }
 
+// firstOfEachChain has the server hop along the index from one chain to the next, however long each is.
+func firstOfEachChain(q outbox.ShelfQuery) []bson.M {
+	pipeline := []bson.M{
+		{"$match": bson.M{"chain": bson.M{"$in": q.FirstOf}}},
+		{"$sort": ascending("chain", "_id")},
+		{"$group": bson.M{"_id": "$chain", "first": bson.M{"$first": "$$ROOT"}}},
+		{"$replaceWith": "$first"},
+	}
+	if !q.Content {
+		pipeline = append(pipeline, bson.M{"$project": withoutContent()})
+	}
+	return pipeline
+}
+
+func withoutContent() bson.M { return bson.M{"headers": 0, "body": 0} }
+
 func shelfFilter(q outbox.ShelfQuery) bson.M {
 	filter := bson.M{}
-	for field, value := range map[string]string{"topic": q.Topic, "id": q.ID, "reason": string(q.Reason)} {
+	for field, value := range map[string]string{"topic": q.Topic, "id": q.ID, "reason": string(q.Reason), "chain": q.Chain} {
 		if value != "" {
 			filter[field] = value
 		}

@@ -11,13 +11,15 @@ const schemaVersion = 2
 
 // The names of the indexes.
 const (
-	byID       = "_id_"
-	byPosition = "by_position"
-	byKey      = "by_key"
-	timedByKey = "timed_by_key"
-	byState    = "by_state"
-	byDue      = "by_due"
-	byExpiry   = "by_expiry"
+	byID          = "_id_"
+	byPosition    = "by_position"
+	byKey         = "by_key"
+	timedByKey    = "timed_by_key"
+	byState       = "by_state"
+	byDue         = "by_due"
+	byChain       = "by_chain"
+	byFingerprint = "by_fingerprint"
+	byExpiry      = "by_expiry"
 )
 
 // definition is what a collection should be like. Migrate, Migrations and Check all work from it.
@@ -48,6 +50,8 @@ func (s *Store) definitions() []definition {
 		{collection: s.shelf, indexes: []index{
 			{Name: byState, Key: ascending("state", "_id"), since: 1},
 			{Name: byDue, Key: ascending("state", "due", "_id"), since: 1},
+			{Name: byChain, Key: ascending("chain", "_id"), Only: field("chain", field("$exists", true)), since: 2},
+			{Name: byFingerprint, Key: ascending("fingerprint"), Unique: true, Only: field("fingerprint", field("$exists", true)), since: 2},
 		}},
 		{collection: s.records},
 		{collection: s.inbox, indexes: []index{{Name: byExpiry, Key: ascending("expires"), since: 1}}},

@@ -15,6 +15,8 @@ type shelvedDocument struct {
 	Version int64         `bson:"version"`
 	Label   labelFields   `bson:",inline"`
 	Message messageFields `bson:",inline"`
+	// Fingerprint, like the label's Chain, is absent if it is empty. That keeps the message out of its index.
+	Fingerprint string `bson:"fingerprint,omitempty"`
 }
 
 type labelFields struct {
@@ -25,6 +27,7 @@ type labelFields struct {
 	Attempts     int           `bson:"attempts"`
 	Reason       outbox.Reason `bson:"reason"`
 	LastError    string        `bson:"last_error"`
+	Chain        string        `bson:"chain,omitempty"`
 }
 
 func newShelved(shelfID string, l outbox.Label, m *outbox.Message) shelvedDocument {
@@ -32,7 +35,10 @@ func newShelved(shelfID string, l outbox.Label, m *outbox.Message) shelvedDocume
 }
 
 func labelFieldsOf(l outbox.Label) labelFields {
-	f := labelFields{Subscription: l.Subscription, State: l.State, ShelvedAt: l.ShelvedAt, Attempts: l.Attempts, Reason: l.Reason, LastError: l.LastError}
+	f := labelFields{
+		Subscription: l.Subscription, State: l.State, ShelvedAt: l.ShelvedAt,
+		Attempts: l.Attempts, Reason: l.Reason, LastError: l.LastError, Chain: l.Chain,
+	}
 	if !l.Due.IsZero() {
 		f.Due = &l.Due
 	}
@@ -40,7 +46,7 @@ func labelFieldsOf(l outbox.Label) labelFields {
 }
 
 func shelvedOf(d bson.Raw) outbox.Shelved {
-	return outbox.Shelved{Slot: slotOf(d), Message: messageOf(d), Label: outbox.Label{
+	return outbox.Shelved{Slot: slotOf(d), Message: messageOf(d), Fingerprint: textOf(d.Lookup("fingerprint")), Label: outbox.Label{
 		Subscription: textOf(d.Lookup("subscription")),
 		State:        outbox.State(textOf(d.Lookup("state"))),
 		ShelvedAt:    timeOf(d.Lookup("shelved_at")),
@@ -48,6 +54,7 @@ func shelvedOf(d bson.Raw) outbox.Shelved {
 		Attempts:     intOf(d.Lookup("attempts")),
 		Reason:       outbox.Reason(textOf(d.Lookup("reason"))),
 		LastError:    textOf(d.Lookup("last_error")),
+		Chain:        textOf(d.Lookup("chain")),
 	}}
 }
 
@@ -61,12 +68,18 @@ func withShelfIDs(slots []outbox.Slot) bson.M {
 
 // PutShelved implements [outbox.Shelf].
 func (s *Store) PutShelved(ctx context.Context, m outbox.Shelved) error {
-	return insertOne(ctx, s.shelf, newShelved(m.ShelfID, m.Label, &m.Message))
+	document := newShelved(m.ShelfID, m.Label, &m.Message)
+	document.Fingerprint = m.Fingerprint
+	return insertOne(ctx, s.shelf, document)
 }
 
 // Relabel implements [outbox.Shelf].
 func (s *Store) Relabel(ctx context.Context, r outbox.RelabelRequest) error {
-	return updateOne(ctx, s.shelf, r.Slot.ShelfID, r.Slot.Version, bson.M{"$set": labelFieldsOf(r.Label), "$inc": bson.M{"version": 1}})
+	update := bson.M{"$set": labelFieldsOf(r.Label), "$inc": bson.M{"version": 1}}
+	if r.Label.Chain == "" {
+		update["$unset"] = bson.M{"chain": ""}
+	}
+	return updateOne(ctx, s.shelf, r.Slot.ShelfID, r.Slot.Version, update)
 }
 
 // Discard implements [outbox.Shelf].

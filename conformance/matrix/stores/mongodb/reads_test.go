@@ -3,7 +3,10 @@ package mongodb_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/servers"
@@ -24,11 +27,42 @@ func TestReads(t *testing.T) {
 		suite.TrippedBacklogIsNotRead(t, s.backend(), 20_000, s.examined)
 	})
 	t.Run("reading by key passes over no backlog", func(t *testing.T) { backlogsAreNotRead(t, fresh(t)) })
+	t.Run("a long chain is not read through", func(t *testing.T) { chainsAreNotRead(t, fresh(t)) })
 	// MongoDB has no statistics, but remembers the plans of earlier queries.
 	t.Run("plans hold", func(t *testing.T) {
 		s := fresh(t)
 		suite.PlansHold(t, s.backend(), 1, suite.Planner{Examined: s.examined})
 	})
+}
+
+func chainsAreNotRead(t *testing.T, s site) {
+	chain := func(n int) string { return fmt.Sprintf("%032x", n) }
+	var documents []bson.M
+	for i := range 6000 {
+		documents = append(documents, bson.M{"_id": fmt.Sprintf("%05d", i), "subscription": "billing", "chain": chain(i % 3)})
+	}
+	_, err := s.db.Collection("outfuse_shelf").InsertMany(t.Context(), documents)
+	suite.Check(t, err)
+	for want, q := range map[string]outbox.ShelfQuery{
+		"00001":       {Chain: chain(1), Limit: 1},
+		"05998":       {Chain: chain(1), Limit: 1, Backward: true},
+		"00002":       {FirstOf: []string{chain(2)}, Limit: 1},
+		"00000 00002": {FirstOf: []string{chain(0), chain(2), chain(9)}, Limit: 3},
+		"":            {FirstOf: []string{chain(8), chain(9)}, Limit: 2},
+	} {
+		q.Subscription = new("billing")
+		before := s.examined()
+		list, err := s.ListShelved(t.Context(), q)
+		suite.Check(t, err)
+		var ids []string
+		for _, m := range list {
+			ids = append(ids, m.ShelfID)
+		}
+		slices.Sort(ids)
+		if got, examined := strings.Join(ids, " "), s.examined()-before; got != want || examined > 20 {
+			t.Errorf("%+v examined %d and got %q, want %q", q, examined, got, want)
+		}
+	}
 }
 
 // So many take more than one command.

@@ -21,8 +21,8 @@ const (
 	Gone Answer = "gone"
 	// Blocked means that an earlier message of its key is still pending.
 	Blocked Answer = "blocked"
-	// Held means that its topic is held or, in a bulk clear, tripped or paused by a Retry-After.
-	// The message was not looked for.
+	// Held means that its topic is held, is reserved for a consumer or, in a bulk clear, is tripped
+	// or paused by a Retry-After. The message was not looked for.
 	Held Answer = "held"
 	// Failed means that sending it, or the store, failed. A message that was refused or unsendable
 	// may have become a dead letter.

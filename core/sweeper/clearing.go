@@ -84,7 +84,7 @@ func (d *dispatcher) clearOf(e *outbox.Entry) *clearing {
 
 // isHeldFor is asked before a lookup, since that can scan a backlog which an outage has made long.
 func (d *dispatcher) isHeldFor(c *clearing) bool {
-	return d.state == breaker.Held || c.bulk && (d.state != breaker.Closed || d.judge.PausedUntil().After(d.now))
+	return d.reserved || d.state == breaker.Held || c.bulk && (d.state != breaker.Closed || d.judge.PausedUntil().After(d.now))
 }
 
 // settleClears moves each call of Clear on to its next messages, or to its end.

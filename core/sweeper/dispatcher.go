@@ -34,14 +34,15 @@ import (
 //     messages that go first after a round of failures, or in a trial.
 //   - A page is crowded if a few keys fill it, with many messages or large ones. The hog is the largest of those.
 type dispatcher struct {
-	topic    string
-	settings settings
-	log      *slog.Logger
-	breakers *breaker.Set
-	leases   *lease.Keeper
-	capacity *capacity
-	reader   *reader
-	sender   *sender
+	topic        string
+	settings     settings
+	log          *slog.Logger
+	breakers     *breaker.Set
+	leases       *lease.Keeper
+	reservations *reservations
+	capacity     *capacity
+	reader       *reader
+	sender       *sender
 
 	mu sync.Mutex // guards the rest
 
@@ -65,9 +66,10 @@ type dispatcher struct {
 	tenure  tenure
 
 	// These are looked up once for each event.
-	now    time.Time
-	leased bool // the topic is ours, and isn't being handed over
-	state  breaker.State
+	now      time.Time
+	leased   bool // the topic is ours, and isn't being handed over
+	reserved bool // a consumer reads the topic from the store
+	state    breaker.State
 
 	used  usage // as last told to capacity
 	alarm alarm
@@ -131,6 +133,9 @@ func (d *dispatcher) lookAround() {
 		if c.life.work.Err() != nil {
 			c.finish(nil)
 		}
+	}
+	if d.reserved = d.reservations.has(d.topic); d.reserved && d.sweep != nil {
+		d.sweep.finish(nil)
 	}
 	d.watchFlights()
 	d.leased = d.checkLease()

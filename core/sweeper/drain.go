@@ -14,9 +14,9 @@ import (
 // the store's or the context's: a destination that fails is for the breaker.
 func (s *Sweeper) Sweep(ctx context.Context) error { return s.sweepUntilDone(ctx, sweepOnce) }
 
-// Drain sweeps until nothing more can be sent: what is left is on a tripped, held or unroutable
-// topic, waits out a long Retry-After, or is behind a message that keeps failing. It takes over the
-// topics that other sweepers hold. Its errors are those of [Sweeper.Sweep].
+// Drain sweeps until nothing more can be sent: what is left is on a tripped, held, reserved or
+// unroutable topic, waits out a long Retry-After, or is behind a message that keeps failing. It takes over
+// the topics that other sweepers hold. Its errors are those of [Sweeper.Sweep].
 func (s *Sweeper) Drain(ctx context.Context) error { return s.sweepUntilDone(ctx, drainAll) }
 
 func (s *Sweeper) sweepUntilDone(ctx context.Context, g goal) error {
@@ -82,6 +82,7 @@ func (s *Sweeper) giveTurns(ctx context.Context, session *session, t *turns) {
 				s.startTurns(ctx, session, t)
 			} else {
 				s.faults.note(ctx, s.breakers.Refresh(ctx)) // a long sweep must still hear of holds and skips
+				s.faults.note(ctx, s.reservations.refresh(ctx))
 				session.swept(nil)
 			}
 		}

@@ -120,9 +120,9 @@ func (s *Sweeper) chore(ctx context.Context, background *sync.WaitGroup, work fu
 	}
 }
 
-// take serves a topic if we can route it and no other sweeper has it.
+// take serves a topic if we can route it, and neither another sweeper nor a consumer has it.
 func (s *Sweeper) take(session *session, topic string, why prompt) {
-	if session.find(topic) == nil && !s.leases.Foreign(topic) && s.routes(topic) {
+	if session.find(topic) == nil && !s.leases.Foreign(topic) && !s.reservations.has(topic) && s.routes(topic) {
 		session.serve(topic, why)
 	}
 }

@@ -59,7 +59,7 @@ func (s *Sweeper) newDispatcher(topic string) *dispatcher {
 	set, log := s.settingsOf(topic), s.cfg.Logger.With("topic", topic)
 	keys, _ := s.store.(outbox.KeyReader)
 	d := &dispatcher{
-		topic: topic, settings: set, log: log, breakers: s.breakers, leases: s.leases, capacity: s.capacity,
+		topic: topic, settings: set, log: log, breakers: s.breakers, leases: s.leases, reservations: &s.reservations, capacity: s.capacity,
 		reader: &reader{
 			topic: topic, store: s.store, keys: keys, leases: s.leases, retain: s.cfg.Retain,
 			log: log, faults: &s.faults, notifier: s.notifier, deadLetters: &s.dead,

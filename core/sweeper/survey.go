@@ -11,6 +11,7 @@ import (
 )
 
 // survey sorts the topics that need attention by whether this sweeper can route them.
+// A reserved topic is in neither list.
 func (s *Sweeper) survey(ctx context.Context) (mine, unroutable []string, err error) {
 	listCtx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
@@ -18,10 +19,16 @@ func (s *Sweeper) survey(ctx context.Context) (mine, unroutable []string, err er
 	if err != nil {
 		return nil, nil, fmt.Errorf("list topics: %w", err)
 	}
+	// This comes second, so that a topic which was reserved before its first message is never taken for ours.
+	if err := s.reservations.refresh(ctx); err != nil {
+		return nil, nil, err
+	}
 	for _, name := range topics {
-		if s.routes(name) {
+		switch {
+		case s.reservations.has(name):
+		case s.routes(name):
 			mine = append(mine, name)
-		} else {
+		default:
 			unroutable = append(unroutable, name)
 		}
 	}
@@ -31,12 +38,17 @@ func (s *Sweeper) survey(ctx context.Context) (mine, unroutable []string, err er
 	// An open breaker needs its trial even when nothing is left to send, or it would never close.
 	listed := setOf(topics)
 	for _, status := range s.breakers.Tripped() {
-		if name := status.Name; name.Kind == breaker.KindTopic && status.State != breaker.Held && !listed[name.Name] {
-			if s.routes(name.Name) {
-				mine = append(mine, name.Name)
-			} else if status.Unrouted {
-				s.breakers.Report(ctx, s.breakers.Allow(ctx, name), nil)
+		switch name := status.Name; {
+		case name.Kind != breaker.KindTopic || status.State == breaker.Held:
+		case s.reservations.has(name.Name):
+			if status.Unrouted { // its messages came before its consumer first ran
+				s.breakers.Report(ctx, s.breakers.TryNow(ctx, name), nil)
 			}
+		case listed[name.Name]:
+		case s.routes(name.Name):
+			mine = append(mine, name.Name)
+		case status.Unrouted:
+			s.breakers.Report(ctx, s.breakers.Allow(ctx, name), nil)
 		}
 	}
 	return mine, unroutable, nil

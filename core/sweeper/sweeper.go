@@ -38,14 +38,15 @@ type Sweeper struct {
 	knowsHolds        atomic.Bool // the breakers have been read at least once
 	lookedForOrphans  atomic.Bool
 
-	shelf      *shelf
-	capacity   *capacity
-	quota      quota
-	sweeping   atomic.Bool
-	pulse      atomic.Pointer[time.Time] // when Run last began a sweep; nil unless it is in progress
-	sent, dead atomic.Int64
-	strays     map[string]time.Time // since when no sweeper has taken these topics
-	topics     topics
+	reservations reservations
+	shelf        *shelf
+	capacity     *capacity
+	quota        quota
+	sweeping     atomic.Bool
+	pulse        atomic.Pointer[time.Time] // when Run last began a sweep; nil unless it is in progress
+	sent, dead   atomic.Int64
+	strays       map[string]time.Time // since when no sweeper has taken these topics
+	topics       topics
 }
 
 // New returns a sweeper, without touching the store. Its error names every setting that is wrong.
@@ -65,9 +66,10 @@ func New(store Store, publisher outbox.Publisher, cfg Config) (*Sweeper, error) 
 	s := &Sweeper{
 		store: store, publisher: publisher, cfg: cfg, breakers: breakers, breakersElsewhere: breakersElsewhere,
 		faults: faultLog{logger: cfg.Logger}, reporter: reporter, notifier: notifier,
-		capacity: newCapacity(cfg),
-		quota:    quota{perSweep: cfg.MaxPerSweep},
-		topics:   topics{byName: make(map[string]*topic)},
+		reservations: reservations{store: store},
+		capacity:     newCapacity(cfg),
+		quota:        quota{perSweep: cfg.MaxPerSweep},
+		topics:       topics{byName: make(map[string]*topic)},
 	}
 	s.shelf = &shelf{store: store, batchSize: cfg.BatchSize, interval: cfg.Interval, note: s.faults.note}
 	s.leases = lease.NewKeeper(store, cfg.Name, cfg.LeaseTTL, s.faults.report)
@@ -107,7 +109,7 @@ func (s *Sweeper) Alive() error {
 
 var errSweeping = errors.New("sweeper: Run, Sweep or Drain is already in progress")
 
-// join checks the store, reads the breakers and starts the heartbeat. The caller must leave.
+// join checks the store, reads the breakers and the reserved topics, and starts the heartbeat. The caller must leave.
 func (s *Sweeper) join(ctx context.Context) error {
 	if err := bounded(ctx, s.store.Check); err != nil {
 		return err
@@ -122,6 +124,9 @@ func (s *Sweeper) join(ctx context.Context) error {
 		return fmt.Errorf("nothing is sent until the holds are known: %w", err)
 	}
 	s.knowsHolds.Store(true)
+	if err := s.reservations.refresh(ctx); err != nil {
+		return fmt.Errorf("nothing is sent until the reserved topics are known: %w", err)
+	}
 	s.forgetUnused()
 	return s.leases.Join(ctx)
 }

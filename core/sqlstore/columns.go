@@ -64,6 +64,14 @@ func (s *Store[T]) keyArg(key string) any {
 	return key
 }
 
+// nullIfEmpty keeps a message that has no chain, or no fingerprint, out of the index of those.
+func nullIfEmpty(text string) any {
+	if text == "" {
+		return nil
+	}
+	return text
+}
+
 // bodyArg keeps an empty body from becoming NULL.
 func bodyArg(body []byte) []byte {
 	if body == nil {

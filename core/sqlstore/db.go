@@ -34,6 +34,30 @@ type Transaction[T any] struct {
 	Conn   Conn
 	// Rollback is called exactly once, even after Commit, when it must undo nothing.
 	Commit, Rollback func(context.Context) error
+	// Usable, if set, reports whether the transaction is still open and has not failed, without asking
+	// the server. It stands in for [Dialect.AfterEffect].
+	Usable func() bool
+}
+
+// Pipeliner is a [Borrowed] that can save the round trip that begins a transaction.
+type Pipeliner[T any] interface {
+	// BeginWith does what [BeginThenExec] does.
+	BeginWith(ctx context.Context, first Statement) (tx Transaction[T], affected int64, err error)
+}
+
+// BeginThenExec begins a transaction, runs its first statement, and returns how many rows that
+// affected. After an error no transaction is left open.
+func BeginThenExec[T any](ctx context.Context, begin func(context.Context) (Transaction[T], error), first Statement) (Transaction[T], int64, error) {
+	tx, err := begin(ctx)
+	if err != nil {
+		return Transaction[T]{}, 0, err
+	}
+	affected, err := tx.Conn.Exec(ctx, first)
+	if err != nil {
+		rollBack(ctx, tx)
+		return Transaction[T]{}, 0, err
+	}
+	return tx, affected, nil
 }
 
 // BeginSQL is [Config.Begin] for a database/sql pool that has no failover to follow.

@@ -20,6 +20,9 @@ type Statement struct {
 	Batch bool
 	// KeepPlan is set if a plan made for SQL now will do however the tables grow.
 	KeepPlan bool
+	// InIndexOrder is set if SQL reads an index in the order that it asks for. Its plan may then be
+	// kept too, by a connection that can forbid the planner to sort.
+	InIndexOrder bool
 }
 
 // NewStatement is short for a [Statement] literal.
@@ -44,7 +47,7 @@ type Dialect struct {
 	Unpadded string
 	// Limit follows an ORDER BY, and takes the number of rows. It defaults to "LIMIT ?".
 	Limit string
-	// IgnoreDuplicate ends an INSERT so that it adds no row if the primary key is taken.
+	// IgnoreDuplicate ends an INSERT so that it adds no row if a unique key is taken.
 	IgnoreDuplicate string
 	// Duplicate stands in for IgnoreDuplicate, and reports whether an INSERT failed for that reason.
 	Duplicate func(error) bool
@@ -105,7 +108,17 @@ type Dialect struct {
 	Discard func(outbox.SlotsRequest) Statement
 	// MaxMoves, if set, is the most messages that Shelve, Requeue and Discard are given at a time.
 	MaxMoves int
+	// Parking has the consumers' reads of the shelf.
+	Parking Parking
 
+	// An inbox entry's pending message is deleted by Ack, before the effect, unless one of the next two is set.
+	//
+	// RecordAndTake records the entry and deletes the message in one statement. That affects one row if
+	// it has done both, and otherwise none.
+	RecordAndTake func(outbox.InboxEntry) Statement
+	// TakeLast deletes the message after the effect, and selects how many it has deleted. It is for a
+	// database in which a deleted row makes reads of the head wait until its transaction ends.
+	TakeLast func(outbox.Pending) Statement
 	// BeforeEffect and AfterEffect, unless empty, run around the inbox's effect. The second fails if
 	// the transaction has ended meanwhile, where a COMMIT would then succeed with nothing to commit.
 	BeforeEffect, AfterEffect string

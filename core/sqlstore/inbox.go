@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -13,6 +14,8 @@ import (
 
 // rollbackGrace is how long a rollback may outlast its context. Cutting it off costs a connection.
 const rollbackGrace = 5 * time.Second
+
+var errNothingToCommit = errors.New("the server has nothing left to commit")
 
 // Once implements [outbox.Inbox]. A duplicate waits for the transaction that holds its entry. After
 // a deadlock or a serialization failure, effect runs again.
@@ -52,31 +55,42 @@ func OnceSQL(ctx context.Context, inbox outbox.Inbox[Tx], e outbox.InboxEntry, e
 
 // tryOnce explains no error of effect's, whose missing table or duplicate key is none of ours.
 func (s *Store[T]) tryOnce(ctx context.Context, e outbox.InboxEntry, effect func(context.Context, T) error) (committed bool, err error) {
-	tx, err := s.cfg.Begin(ctx)
-	if err != nil {
-		return false, fmt.Errorf("begin the inbox's transaction: %w", s.explain(err))
-	}
-	defer rollBack(ctx, tx)
-
-	fresh, err := s.record(ctx, tx.Conn, e)
-	if err != nil {
+	d := &s.cfg.Dialect
+	tx, affected, err := s.beginWith(ctx, s.render(s.record(e)))
+	if err != nil && d.Duplicate != nil && d.Duplicate(err) {
+		return false, nil
+	} else if err != nil {
 		return false, fmt.Errorf("record in the inbox: %w", s.explain(err))
 	}
-	if !fresh {
+	defer rollBack(ctx, tx)
+	if affected == 0 && d.Duplicate == nil { // otherwise the count is no guide, as under NOCOUNT
 		return false, nil
 	}
-	if err := effect(ctx, tx.Native); err != nil {
+
+	if e.Pending != nil && d.RecordAndTake == nil && d.TakeLast == nil {
+		if found, err := s.take(ctx, tx.Conn, *e.Pending); !found {
+			return false, err
+		}
+	}
+	if err := s.runEffect(ctx, tx, effect); err != nil {
 		return false, err
 	}
-	if err := script(ctx, tx.Conn, s.cfg.Dialect.AfterEffect); ctx.Err() != nil {
-		return false, ctx.Err()
-	} else if err != nil {
-		return false, fmt.Errorf("the inbox's transaction is over, as when a handler ends it or ignores a statement's error: %w", err)
+	if e.Pending != nil && d.TakeLast != nil {
+		if found, err := s.take(ctx, tx.Conn, *e.Pending); !found {
+			return false, err
+		}
 	}
 	if err := tx.Commit(ctx); err != nil {
 		return false, fmt.Errorf("commit the inbox's transaction: %w", err)
 	}
 	return true, nil
+}
+
+func (s *Store[T]) beginWith(ctx context.Context, first Statement) (tx Transaction[T], affected int64, err error) {
+	if s.cfg.BeginWith != nil {
+		return s.cfg.BeginWith(ctx, first)
+	}
+	return BeginThenExec(ctx, s.cfg.Begin, first)
 }
 
 func rollBack[T any](ctx context.Context, tx Transaction[T]) {
@@ -85,20 +99,59 @@ func rollBack[T any](ctx context.Context, tx Transaction[T]) {
 	_ = tx.Rollback(lenient)
 }
 
-// record reports whether the entry is new.
-func (s *Store[T]) record(ctx context.Context, tx Conn, e outbox.InboxEntry) (fresh bool, err error) {
+// record returns the first statement of the inbox's transaction.
+func (s *Store[T]) record(e outbox.InboxEntry) Statement {
 	d := &s.cfg.Dialect
-	affected, err := tx.Exec(ctx, s.render(NewStatement("INSERT INTO {inbox} (subscription, id, expires) VALUES (?, ?, ?) "+d.IgnoreDuplicate,
-		s.keyArg(e.Subscription), s.keyArg(e.ID), s.timeArg(e.Expires))))
-	switch {
-	case err != nil && d.Duplicate != nil && d.Duplicate(err):
-		return false, nil
+	if e.Pending != nil && d.RecordAndTake != nil {
+		return d.RecordAndTake(e)
+	}
+	return Statement{
+		SQL:      "INSERT INTO {inbox} (subscription, id, expires) VALUES (?, ?, ?) " + d.IgnoreDuplicate,
+		Args:     []any{s.keyArg(e.Subscription), s.keyArg(e.ID), s.timeArg(e.Expires)},
+		KeepPlan: true,
+	}
+}
+
+// take deletes a message from the queue, and reports whether it was there.
+func (s *Store[T]) take(ctx context.Context, tx Conn, p outbox.Pending) (found bool, err error) {
+	var deleted int64
+	if d := &s.cfg.Dialect; d.TakeLast != nil {
+		err = tx.Query(ctx, s.render(d.TakeLast(p)), []any{&deleted}, func() bool { return true })
+	} else {
+		deleted, err = tx.Exec(ctx, s.render(d.Ack(outbox.AckRequest{Topic: p.Topic, Handles: []outbox.Handle{p.Handle}})))
+	}
+	if err != nil {
+		return false, fmt.Errorf("take the message off the queue: %w", s.explain(err))
+	}
+	return deleted > 0, nil
+}
+
+// runEffect returns nil only if effect has, and has left the transaction fit to commit.
+func (s *Store[T]) runEffect(ctx context.Context, tx Transaction[T], effect func(context.Context, T) error) error {
+	if err := script(ctx, tx.Conn, s.cfg.Dialect.BeforeEffect); err != nil {
+		return fmt.Errorf("record in the inbox: %w", s.explain(err))
+	}
+	if err := effect(ctx, tx.Native); err != nil {
+		return err
+	}
+	switch err := s.checkUsable(ctx, tx); {
+	case ctx.Err() != nil:
+		return ctx.Err()
 	case err != nil:
-		return false, err
-	case affected == 0 && d.Duplicate == nil: // otherwise the count is no guide, as under NOCOUNT
-		return false, nil
+		return fmt.Errorf("the inbox's transaction is over, as when a handler ends it or ignores a statement's error: %w", err)
 	default:
-		return true, script(ctx, tx, d.BeforeEffect)
+		return nil
+	}
+}
+
+func (s *Store[T]) checkUsable(ctx context.Context, tx Transaction[T]) error {
+	switch {
+	case tx.Usable == nil:
+		return script(ctx, tx.Conn, s.cfg.Dialect.AfterEffect)
+	case tx.Usable():
+		return nil
+	default:
+		return errNothingToCommit
 	}
 }
 

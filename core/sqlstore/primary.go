@@ -91,18 +91,35 @@ func (p *Primary[T]) InTx(ctx context.Context, f func(Conn) error) error {
 
 // Begin is [Config.Begin]. The transaction keeps its connection until Rollback is called.
 func (p *Primary[T]) Begin(ctx context.Context) (Transaction[T], error) {
+	return p.begin(ctx, func(conn Borrowed[T]) (Transaction[T], error) { return conn.Begin(ctx) })
+}
+
+// BeginWith is [Config.BeginWith]. It saves a round trip if the connection is a [Pipeliner].
+func (p *Primary[T]) BeginWith(ctx context.Context, first Statement) (tx Transaction[T], affected int64, err error) {
+	tx, err = p.begin(ctx, func(conn Borrowed[T]) (tx Transaction[T], err error) {
+		if pipeliner, ok := conn.(Pipeliner[T]); ok {
+			tx, affected, err = pipeliner.BeginWith(ctx, first)
+		} else {
+			tx, affected, err = BeginThenExec(ctx, conn.Begin, first)
+		}
+		return tx, err
+	})
+	return tx, affected, err
+}
+
+func (p *Primary[T]) begin(ctx context.Context, beginOn func(Borrowed[T]) (Transaction[T], error)) (Transaction[T], error) {
 	conn, _, err := p.borrow(ctx, forWriting)
 	if err != nil {
 		return Transaction[T]{}, err
 	}
-	tx, err := conn.Begin(ctx)
+	tx, err := beginOn(conn)
 	if err != nil {
 		p.writable.forget(conn.ID())
 		conn.Release()
 		return Transaction[T]{}, err
 	}
 	return Transaction[T]{
-		Native: tx.Native, Conn: watchedConn{tx.Conn, func() { p.writable.forget(conn.ID()) }}, Commit: tx.Commit,
+		Native: tx.Native, Conn: watchedConn{tx.Conn, func() { p.writable.forget(conn.ID()) }}, Commit: tx.Commit, Usable: tx.Usable,
 		Rollback: func(ctx context.Context) error {
 			defer conn.Release()
 			return tx.Rollback(ctx)

@@ -9,10 +9,10 @@ import (
 )
 
 // labelColumns is in the order of labelArgs.
-const labelColumns = "subscription, state, shelved_at, due, attempts, reason, last_error"
+const labelColumns = "subscription, state, shelved_at, due, attempts, reason, last_error, chain"
 
 func (s *Store[T]) labelArgs(l outbox.Label) []any {
-	return []any{l.Subscription, string(l.State), s.timeArg(l.ShelvedAt), s.timeArg(l.Due), l.Attempts, string(l.Reason), l.LastError}
+	return []any{l.Subscription, string(l.State), s.timeArg(l.ShelvedAt), s.timeArg(l.Due), l.Attempts, string(l.Reason), l.LastError, nullIfEmpty(l.Chain)}
 }
 
 // Shelve implements [outbox.Shelf].
@@ -45,9 +45,9 @@ func inRuns[Item any](items []Item, most int, move func([]Item) (int, error)) (m
 
 // PutShelved implements [outbox.Shelf].
 func (s *Store[T]) PutShelved(ctx context.Context, m outbox.Shelved) error {
-	args := s.messageArgs(append(s.labelArgs(m.Label), s.keyArg(m.ShelfID)), &m.Message)
+	args := s.messageArgs(append(s.labelArgs(m.Label), s.keyArg(m.ShelfID), nullIfEmpty(m.Fingerprint)), &m.Message)
 	return s.execOne(ctx, NewStatement(
-		"INSERT INTO {shelf} ("+labelColumns+", shelf_id, "+messageColumns+") VALUES ("+placeholders(len(args))+") "+s.cfg.Dialect.IgnoreDuplicate,
+		"INSERT INTO {shelf} ("+labelColumns+", shelf_id, fingerprint, "+messageColumns+") VALUES ("+placeholders(len(args))+") "+s.cfg.Dialect.IgnoreDuplicate,
 		args...))
 }
 
@@ -60,11 +60,14 @@ func (s *Store[T]) Relabel(ctx context.Context, r outbox.RelabelRequest) error {
 
 // ListShelved implements [outbox.Shelf].
 func (s *Store[T]) ListShelved(ctx context.Context, q outbox.ShelfQuery) ([]outbox.Shelved, error) {
+	columns, dest, row := s.shelvedRow(q.Content)
+	if st, ok := s.parkingRead(columns, q); ok {
+		return collect(ctx, s, st, dest, row)
+	}
 	order := "shelf_id"
 	if !q.DueBy.IsZero() {
 		order = "due, shelf_id"
 	}
-	columns, dest, row := s.shelvedRow(q.Content)
 	where, args := s.shelfFilter(q)
 	st := NewStatement("SELECT "+columns+" FROM {shelf} WHERE "+where+" ORDER BY "+order+" "+s.cfg.Dialect.Limit, append(args, q.Limit)...)
 	return collect(ctx, s, st, dest, row)
@@ -75,13 +78,14 @@ func (s *Store[T]) shelvedRow(content bool) (columns string, dest []any, row fun
 	var m outbox.Shelved
 	var headers []byte
 	columns = "shelf_id, version, subscription, state, " + s.timeColumns("shelved_at", "due") +
-		", attempts, reason, last_error, id, topic, message_key, type, content_type, " + s.timeColumns("created_at", "deliver_at")
+		", attempts, reason, last_error, coalesce(chain, ''), coalesce(fingerprint, ''), id, topic, message_key, type, content_type, " +
+		s.timeColumns("created_at", "deliver_at")
 	dest = []any{
 		&m.ShelfID, &m.Version,
 		&m.Subscription, &m.State,
 		timeColumn{&m.ShelvedAt},
 		timeColumn{&m.Due},
-		&m.Attempts, &m.Reason, &m.LastError,
+		&m.Attempts, &m.Reason, &m.LastError, &m.Chain, &m.Fingerprint,
 		&m.ID, &m.Topic, &m.Key, &m.Type, &m.ContentType,
 		timeColumn{&m.CreatedAt},
 		timeColumn{&m.DeliverAt},

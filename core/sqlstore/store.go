@@ -23,6 +23,8 @@ type Config[T any] struct {
 	ExecInTx func(ctx context.Context, tx T, s Statement) error
 	// Begin starts the inbox's transaction, at the pool's default level of isolation.
 	Begin func(ctx context.Context) (Transaction[T], error)
+	// BeginWith, if set, is Begin and the transaction's first statement, in fewer round trips. See [Pipeliner].
+	BeginWith func(ctx context.Context, first Statement) (tx Transaction[T], affected int64, err error)
 	// PoolSize, if set, returns the most connections that the pool opens, or 0 for no limit. The
 	// inbox asks at its first use, and leaves a quarter of them to others.
 	PoolSize func() int
@@ -37,6 +39,8 @@ type Store[T any] struct {
 	hints storekit.Hints
 	// insertOne is the statement of most calls of Add.
 	insertOne string
+	// rendered remembers the SQL of the statements that keep their plans, which are few and frequent.
+	rendered sync.Map
 	// writer holds, while nobody is writing, the time before which nobody should start.
 	writer chan time.Time
 	acks   ackLine
@@ -85,21 +89,33 @@ func (s *Store[T]) PoolSize() int {
 
 // render turns a statement into what the driver takes.
 func (s *Store[T]) render(st Statement) Statement {
-	st.SQL = s.names.Replace(st.SQL)
-	if s.cfg.Dialect.Placeholder == nil {
+	if !st.KeepPlan && !st.InIndexOrder {
+		st.SQL = s.renderSQL(st.SQL)
 		return st
+	}
+	sql, known := s.rendered.Load(st.SQL)
+	if !known {
+		sql, _ = s.rendered.LoadOrStore(st.SQL, s.renderSQL(st.SQL))
+	}
+	st.SQL = sql.(string)
+	return st
+}
+
+func (s *Store[T]) renderSQL(template string) string {
+	template = s.names.Replace(template)
+	if s.cfg.Dialect.Placeholder == nil {
+		return template
 	}
 	var sql strings.Builder
 	n := 0
-	for part := range strings.SplitSeq(st.SQL, "?") {
+	for part := range strings.SplitSeq(template, "?") {
 		if n > 0 {
 			sql.WriteString(s.cfg.Dialect.Placeholder(n))
 		}
 		sql.WriteString(part)
 		n++
 	}
-	st.SQL = sql.String()
-	return st
+	return sql.String()
 }
 
 // collect runs a query, and returns what row makes of dest after each scan.

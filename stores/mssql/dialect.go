@@ -23,6 +23,8 @@ const lockMigrations = `DECLARE @granted int
 EXEC @granted = sp_getapplock @Resource = N'outfuse_migrations', @LockMode = 'Exclusive', @LockTimeout = -1
 IF @granted < 0 RAISERROR (N'Another migration holds the lock, so try again.', 16, 1)`
 
+const limit = "OFFSET 0 ROWS FETCH NEXT ? ROWS ONLY"
+
 func dialect(cfg Config) sqlstore.Dialect {
 	names := map[string]string{"prefix": cfg.TablePrefix, "exact": "COLLATE Latin1_General_100_BIN2"}
 	schema, createSchema := "", ""
@@ -41,9 +43,9 @@ func dialect(cfg Config) sqlstore.Dialect {
 		NoTime:     sql.NullTime{},
 		BinaryKeys: true,
 		Unpadded:   " + N'.'",
-		Limit:      "OFFSET 0 ROWS FETCH NEXT ? ROWS ONLY",
+		Limit:      limit,
 
-		Duplicate: func(err error) bool { return hasNumber(err, duplicateKey) },
+		Duplicate: func(err error) bool { return hasNumber(err, duplicateKey, duplicateInIndex) },
 		Transient: transient, MissingTable: missingTable, Explain: explain,
 
 		Migrations: migrations, Prelude: createSchema + prelude, LockMigrations: lockMigrations,
@@ -51,8 +53,8 @@ func dialect(cfg Config) sqlstore.Dialect {
 		Inspect: inspect, Refusal: new(storekit.Refusal),
 
 		Insert: insert, Topics: topics, Head: head, Lookup: lookup, Count: count, Ack: ack,
-		Shelve: shelve, Requeue: requeue, Discard: discard, MaxMoves: maxMoves,
+		Shelve: shelve, Requeue: requeue, Discard: discard, MaxMoves: maxMoves, Parking: parking(),
 
-		ExpireInbox: expireInbox,
+		TakeLast: takeLast, ExpireInbox: expireInbox,
 	}
 }

@@ -16,6 +16,7 @@ const (
 	invalidObjectName = 208
 	objectDenied      = 229
 	databaseDenied    = 262
+	duplicateInIndex  = 2601
 	duplicateKey      = 2627
 	schemaDenied      = 2760
 

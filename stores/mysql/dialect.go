@@ -38,6 +38,7 @@ func dialect(cfg Config) sqlstore.Dialect {
 
 		Topics: topics, TopicsPlan: "EXPLAIN FORMAT=JSON " + topics, Hops: hops,
 		Head: head, Lookup: lookup, Count: count, Ack: ack, Shelve: shelve, LockSlots: lockSlots, Discard: discard,
+		Parking: parking(),
 
 		// A deadlock or DDL ends the whole transaction, and its savepoints with it.
 		BeforeEffect: "SAVEPOINT outfuse_inbox", AfterEffect: "RELEASE SAVEPOINT outfuse_inbox", ExpireInbox: expireInbox,

@@ -14,6 +14,7 @@ const (
 	tooManyConnections = 1040
 	noDatabaseSelected = 1046
 	unknownDatabase    = 1049
+	duplicateColumn    = 1060
 	duplicateIndex     = 1061
 	duplicateEntry     = 1062
 	unknownError       = 1105

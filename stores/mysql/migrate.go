@@ -12,7 +12,7 @@ import (
 const restoreLockWait = `SET SESSION lock_wait_timeout = CAST(COALESCE(@outfuse_lock_wait, @@SESSION.lock_wait_timeout) AS UNSIGNED), @outfuse_lock_wait = NULL`
 
 // selectBuilding finds another process that is building the indexes, and not just waiting for its lock.
-const selectBuilding = `SELECT 1 FROM information_schema.processlist WHERE info LIKE 'ALTER TABLE % ADD INDEX by_time %' AND state NOT LIKE 'Waiting%'`
+const selectBuilding = `SELECT 1 FROM information_schema.processlist WHERE info LIKE 'ALTER TABLE % ADD INDEX by_%' AND state NOT LIKE 'Waiting%'`
 
 const (
 	// lockPatience is how long Migrate goes on trying for the table's lock.
@@ -26,7 +26,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 	for giveUp := time.Now().Add(lockPatience); ; {
 		err := s.shared.Migrate(ctx)
 		switch number(err) {
-		case duplicateIndex: // another process has just built it
+		case duplicateColumn, duplicateIndex: // another process has just added it
 		case lockWaitTimeout:
 			if s.anotherIsBuilding(ctx) {
 				giveUp = time.Now().Add(lockPatience)

@@ -3,6 +3,8 @@ package postgres
 import (
 	"context"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/outfuse/outfuse/core/sqlstore"
 )
 
@@ -13,6 +15,8 @@ type driverConn[T any] interface {
 	ID() any
 	Release()
 	Discard(ctx context.Context)
+	// withPgx lends f the connection beneath the driver's. It fails if a wrapper hides that.
+	withPgx(f func(*pgx.Conn) error) error
 }
 
 // borrowed is a [sqlstore.Borrowed] that suits its statements to the connection's session.
@@ -26,14 +30,25 @@ func newBorrowed[T any](conn driverConn[T], s session) borrowed[T] {
 	return borrowed[T]{adaptedConn{conn, s.adapt}, conn, s}
 }
 
+func (b borrowed[T]) Query(ctx context.Context, s sqlstore.Statement, dest []any, each func() bool) error {
+	if s.InIndexOrder && b.session.prepares() {
+		return b.driver.withPgx(func(conn *pgx.Conn) error { return queryInIndexOrder(ctx, conn, s, dest, each) })
+	}
+	return b.adaptedConn.Query(ctx, s, dest, each)
+}
+
 func (b borrowed[T]) InTx(ctx context.Context, f func(sqlstore.Conn) error) error {
 	return b.driver.InTx(ctx, func(tx sqlstore.Conn) error { return f(adaptedConn{tx, b.session.adaptInTx}) })
 }
 
 func (b borrowed[T]) Begin(ctx context.Context) (sqlstore.Transaction[T], error) {
 	tx, err := b.driver.Begin(ctx)
-	tx.Conn = adaptedConn{tx.Conn, b.session.adaptInTx}
-	return tx, err
+	return b.adaptTx(tx), err
+}
+
+func (b borrowed[T]) adaptTx(tx sqlstore.Transaction[T]) sqlstore.Transaction[T] {
+	tx.Conn = adaptedConn{tx.Conn, b.session.adapt}
+	return tx
 }
 
 func (b borrowed[T]) CheckWritable(ctx context.Context) error { return b.session.checkWritable(ctx, b) }

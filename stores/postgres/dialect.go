@@ -16,48 +16,25 @@ func names(cfg Config) map[string]string {
 	names := map[string]string{"prefix": cfg.TablePrefix}
 	for _, relation := range []string{
 		"messages", "shelf", "records", "inbox", "migrations", "epoch", "positions", "within_limits", "admit",
-		"live_by_key", "timed_by_key", "timed_by_time",
+		"live_by_key", "timed_by_key", "timed_by_time", "shelf_by_chain", "shelf_by_fingerprint", "shelf_by_owner",
 	} {
 		if names[relation] = `"` + cfg.TablePrefix + relation + `"`; cfg.Schema != "" {
 			names[relation] = `"` + cfg.Schema + `".` + names[relation]
 		}
 	}
-	names["lock_messages"] = sqlstore.NewNames(names).Replace(lockMessages)
-	names["revoke_public"] = sqlstore.NewNames(names).Replace(revokePublic)
-	names["missing_indexes"] = sqlstore.NewNames(names).Replace(missingIndexes)
-	names["refuse_large_queue"] = sqlstore.NewNames(names).Replace(refuseLargeQueue)
+	for name, sql := range map[string]string{
+		"lock_messages":           lockTable("{messages}", ""),
+		"lock_messages_and_shelf": lockTable("{messages}", lockShelfToo),
+		"revoke_public":           revokePublic,
+		"missing_indexes":         missingIndexes,
+		"shelf_lacks_columns":     shelfLacksColumns,
+		"add_shelf_columns":       addShelfColumns,
+		"refuse_large_tables":     refuseLargeTables,
+	} {
+		names[name] = sqlstore.NewNames(names).Replace(sql)
+	}
 	return names
 }
-
-// lockMessages is PL/pgSQL that keeps everyone else off the queue until the transaction ends.
-// Each migration or repair that would make writers wait must take its lock this way.
-const lockMessages = `DECLARE give_up timestamptz := clock_timestamp() + '30s'; wait_ms integer := 750;
-    BEGIN
-        -- This first lock holds up no writer, and makes autovacuum give way.
-        SET LOCAL lock_timeout = '30s';
-        LOCK TABLE {messages} IN SHARE UPDATE EXCLUSIVE MODE;
-        -- While we wait behind a long transaction, every writer waits behind us. So we give up
-        -- soon, let the writers catch up, and try again for a little longer.
-        LOOP
-            PERFORM set_config('lock_timeout', wait_ms::text, true);
-            BEGIN
-                LOCK TABLE {messages} IN ACCESS EXCLUSIVE MODE;
-                EXIT;
-            EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-                IF clock_timestamp() > give_up THEN
-                    RAISE lock_not_available;
-                END IF;
-                PERFORM pg_sleep(1.5);
-                wait_ms := 2000;
-            END;
-        END LOOP;
-    EXCEPTION WHEN lock_not_available THEN
-        RAISE object_in_use USING MESSAGE = format('gave up waiting for transactions that have used %s (process ids: %s): '
-            'end them, or pause the writers whose transactions last over 2 s, and migrate again', '{messages}'::regclass, (
-                SELECT string_agg(DISTINCT coalesce(pid::text, 'a prepared transaction'), ', ') FROM pg_locks
-                WHERE relation = '{messages}'::regclass AND granted AND pid IS DISTINCT FROM pg_backend_pid()
-                    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())));
-    END`
 
 func dialect(cfg Config, marks *marks, plans *keptPlans) sqlstore.Dialect {
 	prelude := "CREATE TABLE IF NOT EXISTS {migrations} (version integer PRIMARY KEY);\n"
@@ -86,6 +63,8 @@ func dialect(cfg Config, marks *marks, plans *keptPlans) sqlstore.Dialect {
 		Ack:    func(r outbox.AckRequest) sqlstore.Statement { return plans.keep(ack(r, marks.pageEnd(r.Topic))) },
 		Shelve: func(r outbox.ShelveRequest) []sqlstore.Statement { return shelve(r, marks.pageEnd(r.Topic)) },
 
+		Parking:       parking(plans),
+		RecordAndTake: func(e outbox.InboxEntry) sqlstore.Statement { return plans.keep(recordAndTake(e)) },
 		// A savepoint needs a live transaction. With no write after it, it takes no transaction id.
 		AfterEffect: "SAVEPOINT outfuse_inbox", ExpireInbox: expireInbox,
 	}

@@ -23,7 +23,7 @@ func (p pgxPool) Borrow(ctx context.Context) (sqlstore.Borrowed[pgx.Tx], error) 
 		conn.Release()
 		return nil, err
 	}
-	return newBorrowed[pgx.Tx](pgxPooled{pgxConn{conn}, conn}, s), nil
+	return pipelined{newBorrowed[pgx.Tx](pgxPooled{pgxConn{conn}, conn}, s), conn.Conn()}, nil
 }
 
 func (p pgxPool) Idle() int { return int(p.pool.Stat().IdleConns()) }
@@ -68,8 +68,18 @@ func (c pgxPooled) Begin(ctx context.Context) (sqlstore.Transaction[pgx.Tx], err
 	if err != nil {
 		return sqlstore.Transaction[pgx.Tx]{}, err
 	}
-	return sqlstore.Transaction[pgx.Tx]{Native: tx, Conn: pgxConn{tx}, Commit: tx.Commit, Rollback: tx.Rollback}, nil
+	return pgxTransaction(tx), nil
 }
+
+func pgxTransaction(tx pgx.Tx) sqlstore.Transaction[pgx.Tx] {
+	return sqlstore.Transaction[pgx.Tx]{
+		Native: tx, Conn: pgxConn{tx}, Commit: tx.Commit, Rollback: tx.Rollback,
+		// Each of the server's replies ends with a status: T in a transaction, E in one that has failed, and I outside any.
+		Usable: func() bool { return tx.Conn().PgConn().TxStatus() == 'T' },
+	}
+}
+
+func (c pgxPooled) withPgx(f func(*pgx.Conn) error) error { return f(c.conn.Conn()) }
 
 func (c pgxPooled) ID() any  { return c.conn.Conn() }
 func (c pgxPooled) Release() { c.conn.Release() }
@@ -96,6 +106,10 @@ func (c pgxConn) Query(ctx context.Context, s sqlstore.Statement, dest []any, ea
 	if err != nil {
 		return err
 	}
+	return scanRows(rows, dest, each)
+}
+
+func scanRows(rows pgx.Rows, dest []any, each func() bool) error {
 	for rows.Next() {
 		if rows.Scan(dest...) != nil || !each() {
 			break

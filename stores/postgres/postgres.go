@@ -45,7 +45,8 @@ func New(pool *pgxpool.Pool, cfg Config) (*Store, error) {
 	}
 	primary := sqlstore.NewPrimary(pgxPool{pool})
 	s, err := newStore(sqlstore.Config[pgx.Tx]{
-		DB: primary, ExecInTx: primary.ExecInTx, Begin: primary.Begin, PoolSize: func() int { return int(pool.Config().MaxConns) },
+		DB: primary, ExecInTx: primary.ExecInTx, Begin: primary.Begin, BeginWith: primary.BeginWith,
+		PoolSize: func() int { return int(pool.Config().MaxConns) },
 	}, pgxPool{pool}, cfg)
 	if err != nil {
 		return nil, err

@@ -78,13 +78,21 @@ func (s session) checkWritable(ctx context.Context, conn sqlstore.Conn) error {
 
 // adapt lets a statement be prepared only if its plan may be kept and the connection is direct.
 func (s session) adapt(st sqlstore.Statement) sqlstore.Statement {
-	if len(s.unprepared) > 0 && (s.pooled || !st.KeepPlan) {
+	if s.mustNotPrepare(st) {
 		st.Args = slices.Concat(s.unprepared, st.Args)
 	}
 	return st
 }
 
-// adaptInTx is for the statements of transactions, which are inserts or migrations. No plan of
+// mustNotPrepare reports whether the pool's own mode would prepare a statement that must not be.
+func (s session) mustNotPrepare(st sqlstore.Statement) bool {
+	return len(s.unprepared) > 0 && (s.pooled || !st.KeepPlan)
+}
+
+// prepares reports whether the connection is direct, and keeps the statements that it runs prepared.
+func (s session) prepares() bool { return len(s.unprepared) > 0 && !s.pooled }
+
+// adaptInTx is for the statements of Add and of migrations. No plan of
 // theirs depends on a table's size.
 func (s session) adaptInTx(st sqlstore.Statement) sqlstore.Statement {
 	st.KeepPlan = true

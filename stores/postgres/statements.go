@@ -127,7 +127,3 @@ func discard(r outbox.SlotsRequest) sqlstore.Statement {
 DELETE FROM {shelf} WHERE shelf_id = ANY ($1::text[])
     AND ((shelf_id, version) IN (SELECT unnest($1::text[]), unnest($2::bigint[]))) IS TRUE`, ids, versions)
 }
-
-const expireInbox = `
-DELETE FROM {inbox} WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM {inbox} WHERE expires <= $1 ORDER BY expires LIMIT $2 FOR UPDATE SKIP LOCKED))`

@@ -53,13 +53,13 @@ func (s *store[T]) Add(ctx context.Context, tx T, messages ...outbox.Message) ([
 	return refs, err
 }
 
-// Migrate builds the indexes of a large queue itself, when the migration refuses to do so under its lock.
+// Migrate builds the indexes of a large queue or shelf itself, when the migration refuses to do so under its lock.
 func (s *store[T]) Migrate(ctx context.Context) error {
 	if err := s.shared.Migrate(ctx); code(err) != tooLargeToIndex {
 		return err
 	}
 	if err := s.indexer.buildAll(ctx); err != nil {
-		return fmt.Errorf("migrate: index the messages: %w", err)
+		return fmt.Errorf("migrate: build the indexes: %w", err)
 	}
 	return s.shared.Migrate(ctx)
 }

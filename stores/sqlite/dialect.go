@@ -59,7 +59,7 @@ func dialect(prefix string) sqlstore.Dialect {
 		Prelude:    prelude,
 
 		Topics: topics, Head: head, Lookup: lookup, Count: count, Ack: ack,
-		Shelve: shelve, Requeue: requeue, Discard: discard,
+		Shelve: shelve, Requeue: requeue, Discard: discard, Parking: parking(),
 
 		// Some errors roll back the whole transaction, and its savepoints with it.
 		BeforeEffect: "SAVEPOINT outfuse_inbox", AfterEffect: "RELEASE SAVEPOINT outfuse_inbox", ExpireInbox: expireInbox,

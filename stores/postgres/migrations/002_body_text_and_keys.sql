@@ -52,23 +52,32 @@ BEGIN
     END LOOP;
 END $$;
 
--- Writers wait from the lock to the commit, so nothing below may take longer with a large queue.
+-- Writers wait from the lock to the commit, so nothing below may take longer with a large queue or shelf.
 DO $$
 DECLARE missing record;
 BEGIN
-    {refuse_large_queue};
+    {refuse_large_tables};
 
-    {lock_messages};
+    -- This holds up no writer, and makes autovacuum give way, which takes longer than we wait for the shelf below.
+    SET LOCAL lock_timeout = '30s';
+    LOCK TABLE {shelf} IN SHARE UPDATE EXCLUSIVE MODE;
 
-    -- The queue may have grown while we waited for the lock.
-    {refuse_large_queue};
+    {lock_messages_and_shelf};
+
+    -- A table may have grown while we waited for the locks.
+    {refuse_large_tables};
+
+    -- Only the messages that consumers have parked have a chain or a fingerprint.
+    IF {shelf_lacks_columns} THEN
+        {add_shelf_columns};
+    END IF;
 
     FOR missing IN {missing_indexes}
     LOOP
         IF missing.invalid THEN
             EXECUTE 'DROP INDEX ' || missing.name;
         END IF;
-        EXECUTE 'CREATE INDEX ' || missing.definition;
+        EXECUTE 'CREATE ' || missing.kind || ' ' || missing.definition;
     END LOOP;
 
     -- With the trigger disabled, the new check refuses a row that would be sent without its text.

@@ -56,6 +56,20 @@ func TestReadingByKeyStepsOverNoBacklog(t *testing.T) {
 	})
 }
 
+func TestAConsumersReadsStepOverNoBacklog(t *testing.T) {
+	onEachServer(t, func(t *testing.T, server newURL) {
+		db, b := newBackend(t, server(t))
+		suite.Exec(t, db, "ALTER TABLE outfuse_shelf STATS_AUTO_RECALC = 0")
+		// The servers stop a recursion after 1,000 rounds.
+		const numbers = `(WITH RECURSIVE few (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM few WHERE n < 99)
+			SELECT 100 * a.n + b.n AS n FROM few a, few b) numbers`
+		suite.ParkingCostsHold(t, b.Store, 50, suite.Planner{
+			Analyze:  func() { suite.Exec(t, db, "ANALYZE TABLE outfuse_shelf") },
+			Examined: rowsRead(t, db),
+		}, func(shelfID string) { suite.Exec(t, db, suite.CopyShelved(shelfID, "CONCAT(shelf_id, n)", numbers)) })
+	})
+}
+
 func TestListingManyTopicsSkipsTheirBacklogs(t *testing.T) {
 	onEachServer(t, func(t *testing.T, server newURL) {
 		db, b := newBackend(t, server(t))

@@ -25,8 +25,8 @@ func largeAtVersion1(t *testing.T, dsn string) (*sql.DB, *postgres.SQLStore) {
 func wantIndexed(t *testing.T, db *sql.DB, store *postgres.SQLStore) {
 	t.Helper()
 	suite.Check(t, store.Check(t.Context()))
-	const valid = "SELECT string_agg(indisvalid::text, ' ') FROM pg_index WHERE indrelid = 'outfuse_messages'::regclass AND NOT indisprimary"
-	if got := ask[string](t, db, valid); got != "true true true" {
+	const valid = "SELECT string_agg(indisvalid::text, ' ') FROM pg_index WHERE indexrelid::regclass::text ~ '_by_(key|time|chain|fingerprint|owner)$'"
+	if got := ask[string](t, db, valid); got != "true true true true true true" {
 		t.Errorf("the indexes' validity is %q", got)
 	}
 }
@@ -67,7 +67,7 @@ func TestMigrateReplacesTheIndexThatAFailedBuildLeft(t *testing.T) {
 			db, store := largeAtVersion1(t, servers.Postgres(t))
 			done, release := stalledBuild(t, db, store)
 			suite.Exec(t, db, "SELECT pg_cancel_backend(pid) FROM pg_stat_progress_create_index WHERE datname = current_database()")
-			suite.WantAdvice(t, <-done, "index the messages")
+			suite.WantAdvice(t, <-done, "build the indexes")
 			release()
 			suite.WantUnusable(t, store.Check(t.Context()), "outfuse migrate")
 
@@ -78,10 +78,19 @@ func TestMigrateReplacesTheIndexThatAFailedBuildLeft(t *testing.T) {
 	}
 }
 
-func TestManyProcessesIndexALargeQueueAtOnce(t *testing.T) {
+func TestManyProcessesIndexALargeTableAtOnce(t *testing.T) {
 	t.Parallel()
-	dsn := servers.Postgres(t)
-	db, store := largeAtVersion1(t, dsn)
+	for name, atStart := range largeTables() {
+		t.Run(name, func(t *testing.T) {
+			dsn := servers.Postgres(t)
+			db, store := atStart(t, dsn)
+			migrateFromManyProcesses(t, dsn)
+			wantIndexed(t, db, store)
+		})
+	}
+}
+
+func migrateFromManyProcesses(t *testing.T, dsn string) {
 	var wg sync.WaitGroup
 	for _, through := range []string{dsn, servers.PgBouncer(t, dsn)} {
 		for range 3 {
@@ -95,7 +104,6 @@ func TestManyProcessesIndexALargeQueueAtOnce(t *testing.T) {
 		}
 	}
 	wg.Wait()
-	wantIndexed(t, db, store)
 }
 
 // The build would wait for the waiting process's statement, and one of the two would die in a deadlock.
@@ -116,16 +124,24 @@ func TestMigrateDoesNotQueueBehindAnothersBuild(t *testing.T) {
 }
 
 // Writers wait while the script holds its lock, so its time must not grow with the backlog.
-func TestThePrintedMigrationLeavesALargeQueuesIndexesToTheOperator(t *testing.T) {
-	db, store := largeAtVersion1(t, servers.Postgres(t))
-	db.SetMaxOpenConns(1)
-	_, err := db.ExecContext(t.Context(), printed(t, store, 2))
-	suite.WantAdvice(t, err, "outside any transaction")
-	for _, statement := range regexp.MustCompile(`CREATE INDEX CONCURRENTLY [^;]+`).FindAllString(err.Error(), -1) {
-		suite.Exec(t, db, statement)
+func TestThePrintedMigrationLeavesALargeTablesIndexesToTheOperator(t *testing.T) {
+	for name, atStart := range largeTables() {
+		t.Run(name, func(t *testing.T) {
+			db, store := atStart(t, servers.Postgres(t))
+			db.SetMaxOpenConns(1)
+			_, err := db.ExecContext(t.Context(), printed(t, store, 2))
+			suite.WantAdvice(t, err, "outside any transaction")
+			for _, statement := range regexp.MustCompile(`(ALTER|CREATE) [^;]+`).FindAllString(err.Error(), -1) {
+				suite.Exec(t, db, statement)
+			}
+			if read := (counted{t, db, store}).rowsReadBy(func() { suite.Exec(t, db, printed(t, store, 2)) }); read > 1000 {
+				t.Errorf("the script read %d rows", read)
+			}
+			wantIndexed(t, db, store)
+		})
 	}
-	if read := (counted{t, db, store}).rowsReadBy(func() { suite.Exec(t, db, printed(t, store, 2)) }); read > 1000 {
-		t.Errorf("the script read %d rows", read)
-	}
-	wantIndexed(t, db, store)
+}
+
+func largeTables() map[string]func(t *testing.T, dsn string) (*sql.DB, *postgres.SQLStore) {
+	return map[string]func(*testing.T, string) (*sql.DB, *postgres.SQLStore){"queue": largeAtVersion1, "shelf": largeShelfAtVersion1}
 }

@@ -41,6 +41,15 @@ func TestReadingByKeyStepsOverNoBacklog(t *testing.T) {
 	})
 }
 
+func TestAConsumersReadsStepOverNoBacklog(t *testing.T) {
+	db, b := withSmallPages(t)
+	const numbers = "(WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers LIMIT 4000) SELECT n FROM numbers)"
+	suite.ParkingCostsHold(t, b.Store, 50, suite.Planner{
+		Analyze:  func() { suite.Exec(t, db, "ANALYZE") },
+		Examined: func() int { return pagesRead(t, db) },
+	}, func(shelfID string) { suite.Exec(t, db, suite.CopyShelved(shelfID, "shelf_id || n", numbers)) })
+}
+
 // withSmallPages makes up for SQLite's counting pages, and not rows.
 func withSmallPages(t *testing.T) (*sql.DB, storetest.Backend) {
 	db, err := sql.Open("sqlite", filepath.Join(t.TempDir(), "outbox.db")+"?_pragma=page_size(512)")

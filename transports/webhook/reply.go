@@ -10,6 +10,16 @@ import (
 	"github.com/outfuse/outfuse/core/transportkit"
 )
 
+// StatusError is within the error of a message whose reply was not a success.
+type StatusError struct {
+	// Code is the HTTP status, such as 400.
+	Code int
+}
+
+func (e *StatusError) Error() string {
+	return strings.TrimSpace(fmt.Sprint("HTTP ", e.Code, " ", http.StatusText(e.Code)))
+}
+
 // judge goes by the status. The reply's own words stay out of the error, since they often repeat
 // the path.
 func (t target) judge(reply *http.Response, now time.Time) outbox.Result {
@@ -17,7 +27,7 @@ func (t target) judge(reply *http.Response, now time.Time) outbox.Result {
 	if outcome == outbox.Confirmed {
 		return outbox.Result{Outcome: outcome}
 	}
-	err := t.errorf("HTTP %s", strings.TrimSpace(fmt.Sprint(reply.StatusCode, " ", http.StatusText(reply.StatusCode))))
+	err := t.errorf("%w", &StatusError{Code: reply.StatusCode})
 	if reply.StatusCode == http.StatusGone {
 		err = fmt.Errorf("%w: %w", err, outbox.ErrGone)
 	} else if delay := transportkit.RetryAfter(reply.Header.Get("Retry-After"), now); delay > 0 {

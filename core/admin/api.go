@@ -84,7 +84,7 @@ type skipRequest struct {
 	Key          string `json:"key"`
 	ID           string `json:"id"`
 	Subscription string `json:"subscription"`
-	// IfSince is the "since" of the blocked key that the operator saw in the status.
+	// IfSince is the "since" of the blocked key, or of the letter that blocks it, as the operator saw it.
 	IfSince time.Time `json:"if_since"`
 }
 
@@ -95,10 +95,10 @@ type skipReply struct {
 func (h *handler) skip(ctx context.Context, r skipRequest) (skipReply, error) {
 	ref := outbox.Ref{Topic: r.Topic, Key: r.Key, ID: r.ID}
 	switch {
-	case r.Subscription != "" && (r.Topic != "" || r.Key != "" || !r.IfSince.IsZero()):
-		return skipReply{}, misuse("a subscription goes with an id, and neither a topic, a key nor if_since")
+	case r.Subscription != "" && (r.Topic != "" || r.Key != ""):
+		return skipReply{}, misuse("a subscription goes with an id, and neither a topic nor a key")
 	case r.Subscription != "":
-		return skipReply{ID: r.ID}, h.admin.SkipDelivery(ctx, r.Subscription, r.ID)
+		return skipReply{ID: r.ID}, h.admin.skipDelivery(ctx, r.Subscription, r.ID, r.IfSince)
 	case !r.IfSince.IsZero():
 		return skipReply{ID: r.ID}, h.admin.skipBlocked(ctx, ref, r.IfSince)
 	default:

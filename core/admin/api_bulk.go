@@ -80,7 +80,7 @@ func (h *handler) replay(ctx context.Context, r bulkRequest) (bulkReply, error) 
 	if err != nil {
 		return bulkReply{}, err
 	}
-	return h.bulk(ctx, r, filters, func(f Filter) (int, error) { return h.admin.Replay(ctx, f, ReplayOptions{}) })
+	return h.bulk(ctx, r, mapped(filters, Filter.ForReplay), func(f Filter) (int, error) { return h.admin.Replay(ctx, f, ReplayOptions{}) })
 }
 
 func (h *handler) drop(ctx context.Context, r bulkRequest) (bulkReply, error) {

@@ -31,8 +31,8 @@ type selection struct {
 
 func (s selection) filter(usualLimit, mostLimit int) (Filter, error) {
 	for _, state := range s.States {
-		if !slices.Contains([]outbox.State{outbox.Dead, outbox.Quarantined, outbox.Scheduled, outbox.Dispatched}, state) {
-			return Filter{}, misuse("the state is %.64q, but must be dead, quarantined, scheduled or dispatched", state)
+		if !slices.Contains([]outbox.State{outbox.Dead, outbox.Quarantined, outbox.Waiting, outbox.Scheduled, outbox.Dispatched}, state) {
+			return Filter{}, misuse("the state is %.64q, but must be dead, quarantined, waiting, scheduled or dispatched", state)
 		}
 	}
 	limit, err := limitOf(s.Limit, usualLimit, mostLimit)

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/outfuse/outfuse/core/breaker"
@@ -34,6 +35,8 @@ type Health struct {
 	PausedSubscriptions []string `json:"paused_subscriptions,omitempty"`
 	// BlockedTopics have a key that waits behind a failing message.
 	BlockedTopics []string `json:"blocked_topics,omitempty"`
+	// BlockedSubscriptions have a key that a quarantined message blocks.
+	BlockedSubscriptions []string `json:"blocked_subscriptions,omitempty"`
 	// PausedTopics wait out their destination's Retry-After.
 	PausedTopics []string `json:"paused_topics,omitempty"`
 	// Problems are the other causes, for people to read.
@@ -54,7 +57,8 @@ func (c *checkup) note(public, whole string) {
 	c.publicProblems, c.Problems = append(c.publicProblems, public), append(c.Problems, whole)
 }
 
-// Health counts no messages, and so is cheap enough for a liveness check. No breaker makes it [Down].
+// Health counts no backlog and reads only a page or two of the shelf, so it is cheap enough for a
+// liveness check. No breaker makes it [Down].
 func (a *Admin) Health(ctx context.Context) Health { return a.checkup(ctx).Health }
 
 func (a *Admin) checkup(ctx context.Context) checkup {
@@ -63,10 +67,10 @@ func (a *Admin) checkup(ctx context.Context) checkup {
 	var waiting bool
 	var unsafe error
 	noteWaiting := func(_ context.Context, r *report) error {
-		waiting, unsafe = len(r.waiting) > 0, r.unsafe
+		waiting, unsafe = len(r.forSweepers()) > 0, r.unsafe
 		return nil
 	}
-	status, err := a.report(ctx, a.readTopics, noteWaiting, a.readLeases, a.readTrouble, a.glanceAtBreakers)
+	status, err := a.report(ctx, a.readTopics, a.readReserved, noteWaiting, a.glanceAtParked, a.readLeases, a.readTrouble, a.glanceAtBreakers)
 
 	c := checkup{Health: Health{Status: Down}}
 	a.noteStopped(&c)
@@ -86,7 +90,7 @@ func (a *Admin) checkup(ctx context.Context) checkup {
 	}
 	a.noteFaults(&c)
 	c.Status = OK
-	if len(c.TrippedTopics)+len(c.OpenDependencies)+len(c.PausedSubscriptions)+len(c.BlockedTopics)+len(c.PausedTopics)+len(c.Problems) > 0 {
+	if len(slices.Concat(c.TrippedTopics, c.OpenDependencies, c.PausedSubscriptions, c.BlockedTopics, c.BlockedSubscriptions, c.PausedTopics, c.Problems)) > 0 {
 		c.Status = Degraded
 	}
 	return c
@@ -158,7 +162,12 @@ func (c *checkup) add(status Status) {
 		c.OpenDependencies = append(c.OpenDependencies, d.Dependency)
 	}
 	for _, s := range status.Subscriptions {
-		c.PausedSubscriptions = append(c.PausedSubscriptions, s.Subscription)
+		if s.Breaker != breaker.Closed {
+			c.PausedSubscriptions = append(c.PausedSubscriptions, s.Subscription)
+		}
+		if s.Blocked > 0 {
+			c.BlockedSubscriptions = append(c.BlockedSubscriptions, s.Subscription)
+		}
 	}
 	if status.BreakersError != "" {
 		c.note(breakersUnreadable, status.BreakersError)

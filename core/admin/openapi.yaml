@@ -65,7 +65,7 @@ paths:
       summary: Get each backlog and breaker
       responses:
         "200":
-          description: Whatever has messages, a process at work, recent traffic, or a breaker that isn't closed.
+          description: Whatever has messages, a process at work, recent traffic, a reservation, or a breaker that isn't closed.
           content: { application/json: { schema: { $ref: "#/components/schemas/Status" } } }
         default: { $ref: "#/components/responses/Error" }
   /api/traffic:
@@ -139,7 +139,8 @@ paths:
       summary: Set aside a message that holds up its key
       description: |
         With a topic, it makes a dead letter of the key's first pending message, or of the one with the id.
-        With a subscription and an id, it tells the consumers to quarantine that message in place of its next try.
+        With a subscription and an id, it quarantines that message so that it no longer blocks its key: at once if it is
+        on the shelf, and otherwise in place of its next try.
       security: [{ token: [] }]
       requestBody:
         required: true
@@ -153,7 +154,7 @@ paths:
                 key: { type: string }
                 id: { type: string }
                 subscription: { type: string }
-                if_since: { type: string, format: date-time, description: "With an id, the `since` of its blocked key in the status. If that block is over, the reply is 412." }
+                if_since: { type: string, format: date-time, description: "With an id, the `since` of its blocked or parked key in the status, or of its letter. If that block is over, the reply is 412." }
       responses:
         "200":
           description: The message's id.
@@ -239,6 +240,7 @@ paths:
     post:
       operationId: replay
       summary: Give messages a fresh start, with their own ids
+      description: A consumer's message keeps its place in its key. One that is waiting, or that a handler has now, is left out.
       security: [{ token: [] }]
       requestBody: { $ref: "#/components/requestBodies/Bulk" }
       responses:
@@ -248,7 +250,7 @@ paths:
     post:
       operationId: drop
       summary: Delete messages for good
-      description: It spares the dead letters that a consumer will retry, unless `states`, `id` or `shelf_ids` is given.
+      description: It spares the dead letters that a consumer will retry, and the messages that are waiting, unless `states`, `id` or `shelf_ids` is given.
       security: [{ token: [] }]
       requestBody: { $ref: "#/components/requestBodies/Bulk" }
       responses:
@@ -348,7 +350,7 @@ components:
   schemas:
     Kind: { type: string, enum: [topic, dependency, subscription], default: topic }
     BreakerState: { type: string, enum: [closed, open, half-open, held] }
-    ShelfState: { type: string, enum: [dead, quarantined, scheduled, dispatched] }
+    ShelfState: { type: string, enum: [dead, quarantined, waiting, scheduled, dispatched] }
     IfBreaker:
       type: string
       enum: [closed, open, half-open, held]
@@ -371,6 +373,7 @@ components:
         open_dependencies: { $ref: "#/components/schemas/Names" }
         paused_subscriptions: { $ref: "#/components/schemas/Names" }
         blocked_topics: { $ref: "#/components/schemas/Names" }
+        blocked_subscriptions: { $ref: "#/components/schemas/Names" }
         paused_topics: { $ref: "#/components/schemas/Names" }
         problems: { type: array, description: "Other causes, for people to read. Only with the token do they quote errors.", items: { type: string } }
     Session:
@@ -389,6 +392,7 @@ components:
         dependencies: { type: array, items: { $ref: "#/components/schemas/Dependency" } }
         subscriptions: { type: array, items: { $ref: "#/components/schemas/Subscription" } }
         sweepers: { type: array, items: { $ref: "#/components/schemas/Sweeper" } }
+        parked_keys: { type: array, description: "Up to 1,000: those behind a quarantined message first, and oldest first.", items: { $ref: "#/components/schemas/ParkedKey" } }
         breakers_error: { type: string, description: "The breakers could not be read, and are shown as last known. Only with the token does it quote the error." }
     Breaker:
       type: object
@@ -414,6 +418,7 @@ components:
             scheduled_capped: { $ref: "#/components/schemas/Capped" }
             dead_capped: { $ref: "#/components/schemas/Capped" }
             owner: { type: string, description: The sweeper that has its lease. }
+            reserved_for: { type: string, description: "The subscription that reads it from the store. Sweepers leave it alone." }
             paused_until: { type: string, format: date-time, description: "The end of its destination's Retry-After." }
             blocked: { type: integer, description: "How many keys are blocked. `blocked_keys` lists up to 1,000 of them." }
             blocked_keys: { type: array, items: { $ref: "#/components/schemas/BlockedKey" } }
@@ -428,6 +433,21 @@ components:
         since: { $ref: "#/components/schemas/Time" }
         next_retry: { $ref: "#/components/schemas/Time" }
         last_error: { $ref: "#/components/schemas/Private" }
+    ParkedKey:
+      type: object
+      description: A consumer's message for which the later ones of its key wait. A dead one is listed only if some are behind it.
+      required: [subscription, state, since, behind]
+      properties:
+        subscription: { type: string }
+        topic: { $ref: "#/components/schemas/Private" }
+        key: { $ref: "#/components/schemas/Private" }
+        id: { $ref: "#/components/schemas/Private" }
+        state: { $ref: "#/components/schemas/ShelfState" }
+        since: { $ref: "#/components/schemas/Time" }
+        next_retry: { $ref: "#/components/schemas/Time" }
+        last_error: { $ref: "#/components/schemas/Private" }
+        behind: { type: integer, description: "How many wait for it, on the shelf or in the queue of a reserved topic." }
+        behind_capped: { $ref: "#/components/schemas/Capped" }
     Dependency:
       allOf:
         - $ref: "#/components/schemas/Breaker"
@@ -439,13 +459,17 @@ components:
       allOf:
         - $ref: "#/components/schemas/Breaker"
         - type: object
-          required: [subscription, dead, quarantined]
+          required: [subscription, dead, quarantined, waiting]
           properties:
             subscription: { type: string }
             dead: { type: integer, description: These wait for a retry. }
             quarantined: { type: integer, description: These wait for an operator. }
+            waiting: { type: integer, description: These wait behind an earlier message of their key. }
+            blocked: { type: integer, description: How many keys a quarantined message blocks. }
             dead_capped: { $ref: "#/components/schemas/Capped" }
             quarantined_capped: { $ref: "#/components/schemas/Capped" }
+            waiting_capped: { $ref: "#/components/schemas/Capped" }
+            blocked_capped: { $ref: "#/components/schemas/Capped" }
     Sweeper:
       type: object
       required: [sweeper, topics]
@@ -499,6 +523,7 @@ components:
         created_at: { $ref: "#/components/schemas/Time" }
         since: { $ref: "#/components/schemas/Time" }
         due: { $ref: "#/components/schemas/Time" }
+        blocks_key: { type: boolean, description: Its consumer handles no later message of its key before this one. }
     Details:
       allOf:
         - $ref: "#/components/schemas/Summary"

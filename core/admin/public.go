@@ -46,7 +46,7 @@ func publicHealthOf(c checkup) Health {
 	return Health{
 		Status: c.Status, TrippedTopics: c.TrippedTopics, OpenDependencies: c.OpenDependencies,
 		PausedSubscriptions: c.PausedSubscriptions, BlockedTopics: c.BlockedTopics, PausedTopics: c.PausedTopics,
-		Problems: c.publicProblems,
+		BlockedSubscriptions: c.BlockedSubscriptions, Problems: c.publicProblems,
 	}
 }
 
@@ -56,6 +56,7 @@ type publicStatus struct {
 	Dependencies  []publicDependency   `json:"dependencies"`
 	Subscriptions []publicSubscription `json:"subscriptions"`
 	Sweepers      []SweeperStatus      `json:"sweepers"`
+	ParkedKeys    []publicParkedKey    `json:"parked_keys,omitempty"`
 	BreakersError string               `json:"breakers_error,omitzero"`
 }
 
@@ -63,7 +64,8 @@ func publicStatusOf(s statusReply) publicStatus {
 	public := publicStatus{
 		Now: s.Now, Topics: mapped(s.Topics, publicTopicOf),
 		Dependencies: mapped(s.Dependencies, publicDependencyOf), Subscriptions: mapped(s.Subscriptions, publicSubscriptionOf),
-		Sweepers: mapped(s.Sweepers, func(s SweeperStatus) SweeperStatus { return SweeperStatus{Sweeper: s.Sweeper, Topics: s.Topics} }),
+		Sweepers:   mapped(s.Sweepers, func(s SweeperStatus) SweeperStatus { return SweeperStatus{Sweeper: s.Sweeper, Topics: s.Topics} }),
+		ParkedKeys: mapped(s.ParkedKeys, publicParkedKeyOf),
 	}
 	if s.BreakersError != "" {
 		public.BreakersError = breakersUnreadable
@@ -93,6 +95,7 @@ type publicTopic struct {
 	DeadCapped      bool    `json:"dead_capped,omitzero"`
 	publicBreaker
 	Owner       string             `json:"owner,omitzero"`
+	ReservedFor string             `json:"reserved_for,omitzero"`
 	PausedUntil time.Time          `json:"paused_until,omitzero"`
 	Blocked     int                `json:"blocked,omitzero"`
 	BlockedKeys []publicBlockedKey `json:"blocked_keys,omitempty"`
@@ -102,7 +105,7 @@ func publicTopicOf(t TopicStatus) publicTopic {
 	return publicTopic{
 		Topic: t.Topic, Pending: t.Pending, OldestSeconds: t.OldestSeconds, Scheduled: t.Scheduled, Dead: t.Dead,
 		PendingCapped: t.PendingCapped, ScheduledCapped: t.ScheduledCapped, DeadCapped: t.DeadCapped,
-		publicBreaker: publicBreakerOf(t.BreakerStatus), Owner: t.Owner,
+		publicBreaker: publicBreakerOf(t.BreakerStatus), Owner: t.Owner, ReservedFor: t.ReservedFor,
 		PausedUntil: t.PausedUntil, Blocked: t.Blocked, BlockedKeys: mapped(t.BlockedKeys, publicBlockedKeyOf),
 	}
 }
@@ -118,6 +121,22 @@ func publicBlockedKeyOf(k BlockedKey) publicBlockedKey {
 	return publicBlockedKey{Failures: k.Failures, Charged: k.Charged, Since: k.Since, NextRetry: k.NextRetry}
 }
 
+// publicParkedKey has no topic, since a consumer's is a routing key or a subject that a producer wrote.
+type publicParkedKey struct {
+	Subscription string       `json:"subscription"`
+	State        outbox.State `json:"state"`
+	Since        time.Time    `json:"since"`
+	NextRetry    time.Time    `json:"next_retry,omitzero"`
+	Behind       int          `json:"behind"`
+	BehindCapped bool         `json:"behind_capped,omitzero"`
+}
+
+func publicParkedKeyOf(k ParkedKey) publicParkedKey {
+	return publicParkedKey{
+		Subscription: k.Subscription, State: k.State, Since: k.Since, NextRetry: k.NextRetry, Behind: k.Behind, BehindCapped: k.BehindCapped,
+	}
+}
+
 type publicDependency struct {
 	Dependency string `json:"dependency"`
 	publicBreaker
@@ -131,15 +150,20 @@ type publicSubscription struct {
 	Subscription      string `json:"subscription"`
 	Dead              int    `json:"dead"`
 	Quarantined       int    `json:"quarantined"`
+	Waiting           int    `json:"waiting"`
+	Blocked           int    `json:"blocked,omitzero"`
 	DeadCapped        bool   `json:"dead_capped,omitzero"`
 	QuarantinedCapped bool   `json:"quarantined_capped,omitzero"`
+	WaitingCapped     bool   `json:"waiting_capped,omitzero"`
+	BlockedCapped     bool   `json:"blocked_capped,omitzero"`
 	publicBreaker
 }
 
 func publicSubscriptionOf(s SubscriptionStatus) publicSubscription {
 	return publicSubscription{
-		Subscription: s.Subscription, Dead: s.Dead, Quarantined: s.Quarantined,
-		DeadCapped: s.DeadCapped, QuarantinedCapped: s.QuarantinedCapped, publicBreaker: publicBreakerOf(s.BreakerStatus),
+		Subscription: s.Subscription, Dead: s.Dead, Quarantined: s.Quarantined, Waiting: s.Waiting, Blocked: s.Blocked,
+		DeadCapped: s.DeadCapped, QuarantinedCapped: s.QuarantinedCapped, WaitingCapped: s.WaitingCapped, BlockedCapped: s.BlockedCapped,
+		publicBreaker: publicBreakerOf(s.BreakerStatus),
 	}
 }
 
@@ -172,6 +196,7 @@ type publicSummary struct {
 	CreatedAt    time.Time     `json:"created_at"`
 	Since        time.Time     `json:"since"`
 	Due          time.Time     `json:"due,omitzero"`
+	BlocksKey    bool          `json:"blocks_key,omitzero"`
 }
 
 func publicListOf(r listReply) publicList {
@@ -181,7 +206,7 @@ func publicListOf(r listReply) publicList {
 		}
 		return publicSummary{
 			Topic: m.Topic, Reason: m.Reason, State: m.State, Subscription: m.Subscription,
-			Attempts: m.Attempts, CreatedAt: m.CreatedAt, Since: m.Since, Due: m.Due,
+			Attempts: m.Attempts, CreatedAt: m.CreatedAt, Since: m.Since, Due: m.Due, BlocksKey: m.BlocksKey,
 		}
 	})}
 }

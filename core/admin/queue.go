@@ -10,8 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/outfuse/outfuse/core/internal/setting"
-	"github.com/outfuse/outfuse/core/internal/skips"
 	"github.com/outfuse/outfuse/core/internal/trouble"
 	"github.com/outfuse/outfuse/core/outbox"
 )
@@ -90,19 +88,6 @@ func (a *Admin) skip(ctx context.Context, topic string, h outbox.Handle) error {
 		gone = append(gone, known)
 	}
 	return trouble.Forget(ctx, a.store, topic, gone)
-}
-
-// SkipDelivery tells a subscription's consumers to quarantine a message in place of its next retry or
-// trial. It can't know whether there is such a message. The last 100 such orders stand.
-func (a *Admin) SkipDelivery(ctx context.Context, subscription, id string) error {
-	if err := errors.Join(setting.Name("the subscription", subscription), setting.Name("the id", id)); err != nil {
-		return misuse("skip: %w", err)
-	}
-	if err := skips.Set(ctx, a.store, subscription, id, true); err != nil {
-		return fmt.Errorf("skip: %w", err)
-	}
-	a.logAction(ctx, ActionSkip, slog.String("subscription", subscription), slog.String("id", id))
-	return nil
 }
 
 func (a *Admin) find(ctx context.Context, ref outbox.Ref) (outbox.Handle, error) {

@@ -22,28 +22,31 @@ const leastShare = 20
 // Status reads the state of the outbox. Its cost is bounded by [Config.CountLimit] and the number
 // of topics, whatever the backlog.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
-	return a.report(ctx, a.readTopics, a.countQueue, a.countShelf, a.readBreakers, a.readTraffic, a.readLeases, a.readTrouble)
+	return a.report(ctx, a.readTopics, a.countQueue, a.readReserved, a.countShelf, a.readParked,
+		a.readBreakers, a.readTraffic, a.readLeases, a.readTrouble)
 }
 
 func (a *Admin) report(ctx context.Context, reads ...func(context.Context, *report) error) (Status, error) {
 	r := report{
 		topics: make(map[string]*TopicStatus), dependencies: make(map[string]*DependencyStatus),
-		subscriptions: make(map[string]*SubscriptionStatus), capped: make(map[outbox.State]bool), sweepers: []SweeperStatus{},
+		subscriptions: make(map[string]*SubscriptionStatus), sweepers: []SweeperStatus{},
+		counted: make(map[outbox.State]int), hasParked: make(map[source]bool),
 	}
 	for _, read := range reads {
 		if err := read(ctx, &r); err != nil {
 			return Status{}, err
 		}
 	}
+	capped := func(state outbox.State) bool { return r.counted[state] == a.cfg.CountLimit }
 	for _, s := range r.subscriptions {
-		s.DeadCapped, s.QuarantinedCapped = r.capped[outbox.Dead], r.capped[outbox.Quarantined]
+		s.DeadCapped, s.QuarantinedCapped, s.WaitingCapped = capped(outbox.Dead), capped(outbox.Quarantined), capped(outbox.Waiting)
 	}
 	for _, t := range r.topics {
-		t.ScheduledCapped, t.DeadCapped = r.capped[outbox.Scheduled], r.capped[outbox.Dead]
+		t.ScheduledCapped, t.DeadCapped = capped(outbox.Scheduled), capped(outbox.Dead)
 	}
 	return Status{
 		Topics: byName(r.topics), Dependencies: byName(r.dependencies), Subscriptions: byName(r.subscriptions),
-		Sweepers: r.sweepers, BreakersError: r.breakersError,
+		Sweepers: r.sweepers, ParkedKeys: r.parkedKeys, BreakersError: r.breakersError,
 	}, nil
 }
 
@@ -64,7 +67,10 @@ type report struct {
 	dependencies  map[string]*DependencyStatus
 	subscriptions map[string]*SubscriptionStatus
 	sweepers      []SweeperStatus
-	capped        map[outbox.State]bool
+	parkedKeys    []ParkedKey
+	// counted is the total of each state on the shelf, and hasParked says where consumers have messages there.
+	counted       map[outbox.State]int
+	hasParked     map[source]bool
 	breakersError string
 	unsafe        error
 }
@@ -74,6 +80,11 @@ func (r *report) topic(name string) *TopicStatus {
 		r.topics[name] = &TopicStatus{Topic: name, BreakerStatus: BreakerStatus{Breaker: breaker.Closed}}
 	}
 	return r.topics[name]
+}
+
+// forSweepers returns the topics that have messages, apart from the reserved ones.
+func (r *report) forSweepers() []string {
+	return slices.DeleteFunc(slices.Clone(r.waiting), func(name string) bool { return r.topics[name] != nil && r.topics[name].ReservedFor != "" })
 }
 
 func (r *report) subscription(name string) *SubscriptionStatus {
@@ -147,22 +158,23 @@ func (a *Admin) countQueue(ctx context.Context, r *report) error {
 }
 
 func (a *Admin) countShelf(ctx context.Context, r *report) error {
-	for _, state := range []outbox.State{outbox.Dead, outbox.Scheduled, outbox.Quarantined} {
+	for _, state := range []outbox.State{outbox.Dead, outbox.Scheduled, outbox.Quarantined, outbox.Waiting} {
 		tallies, err := a.store.CountShelved(ctx, outbox.TallyQuery{State: state, Limit: a.cfg.CountLimit})
 		if err != nil {
 			return fmt.Errorf("count %s messages: %w", state, err)
 		}
-		total := 0
 		for _, t := range tallies {
-			total += t.Count
 			r.add(state, t)
 		}
-		r.capped[state] = total == a.cfg.CountLimit
 	}
 	return nil
 }
 
 func (r *report) add(state outbox.State, t outbox.Tally) {
+	r.counted[state] += t.Count
+	if t.Subscription != "" {
+		r.hasParked[source{t.Subscription, t.Topic}] = true
+	}
 	switch sweepers := t.Subscription == ""; {
 	case sweepers && state == outbox.Dead:
 		r.topic(t.Topic).Dead = t.Count
@@ -172,6 +184,8 @@ func (r *report) add(state outbox.State, t outbox.Tally) {
 		r.subscription(t.Subscription).Dead += t.Count
 	case !sweepers && state == outbox.Quarantined:
 		r.subscription(t.Subscription).Quarantined += t.Count
+	case !sweepers && state == outbox.Waiting:
+		r.subscription(t.Subscription).Waiting += t.Count
 	}
 }
 
@@ -238,7 +252,7 @@ func (a *Admin) readTrouble(ctx context.Context, r *report) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range r.waiting {
+	for _, name := range r.forSweepers() {
 		known := troubles[name].Value
 		if until := known.OwnTime(known.Pause.Until, time.Now()); until.After(time.Now()) {
 			t := r.topic(name)

@@ -35,23 +35,48 @@ type Filter struct {
 	only *fingerprints
 	// sweepersOnly leaves out the messages of all consumers.
 	sweepersOnly bool
-	// dropping is set by [Filter.ForDrop].
-	dropping bool
+	// dropping is set by [Filter.ForDrop], and replaying by [Filter.ForReplay].
+	dropping, replaying bool
 }
 
 // ForDrop returns the filter as [Admin.Drop] applies it, for counting or listing beforehand.
 //
 // A consumer's dead letter is waiting for its next try, and may be a healthy message that only had
 // to leave the broker. So a drop spares it, unless the filter gives its state, id or shelf id.
+// The same goes for a message that waits behind another of its key.
 func (f Filter) ForDrop() Filter {
 	f.dropping = true
 	return f
+}
+
+// ForReplay returns the filter as [Admin.Replay] applies it, for counting or listing beforehand.
+//
+// A replay leaves out a message that waits behind another of its key, which would otherwise overtake
+// that one. It also leaves out one that a handler has now, which would otherwise run twice at once.
+func (f Filter) ForReplay() Filter {
+	f.replaying = true
+	return f
+}
+
+func (f Filter) states() []outbox.State {
+	switch {
+	case len(f.States) > 0:
+		return f.States
+	case f.dropping && (f.ID != "" || f.ShelfID != ""):
+		return []outbox.State{outbox.Dead, outbox.Quarantined, outbox.Waiting}
+	default:
+		return []outbox.State{outbox.Dead, outbox.Quarantined}
+	}
 }
 
 // spares reports whether f leaves out a message for a reason that a store's query can't express.
 func (f Filter) spares(m outbox.Shelved) bool {
 	willBeRetried := m.Subscription != "" && m.State == outbox.Dead
 	if isNamed := len(f.States) > 0 || f.ID != "" || f.ShelfID != ""; f.dropping && willBeRetried && !isNamed {
+		return true
+	}
+	isRunning := willBeRetried && (m.Reason == outbox.ReasonRunning || m.Reason == outbox.ReasonRunningAlone)
+	if f.replaying && (m.State == outbox.Waiting || isRunning) {
 		return true
 	}
 	return !f.Until.IsZero() && m.ShelvedAt.After(f.Until) || f.only != nil && !f.only.has(m.Slot)
@@ -115,15 +140,15 @@ type ReplayOptions struct {
 }
 
 // Replay gives the messages that match a fresh start, with their own ids, and returns how many,
-// even with an error. The sweeper's go to the tail of their topics; a consumer's become due for
-// that consumer alone.
+// even with an error. The sweeper's go to the tail of their topics. A consumer's become due for
+// that consumer alone, each in its old place in its key. See also [Filter.ForReplay].
 func (a *Admin) Replay(ctx context.Context, f Filter, opts ReplayOptions) (int, error) {
 	size := pageSize
 	if opts.Rate > 0 {
 		size = int(min(math.Ceil(opts.Rate/10), pageSize))
 	}
 	var notBefore time.Time
-	return a.change(ctx, ActionReplay, f, size, opts.Progress, func(page []outbox.Shelved) (int, error) {
+	return a.change(ctx, ActionReplay, f.ForReplay(), size, opts.Progress, func(page []outbox.Shelved) (int, error) {
 		select {
 		case <-ctx.Done():
 			return 0, ctx.Err()
@@ -164,18 +189,26 @@ type DropOptions struct {
 }
 
 // Drop deletes the messages that match for good, and returns how many, even with an error.
-// It spares those that a consumer will retry: see [Filter.ForDrop].
+// It spares those that a consumer will retry: see [Filter.ForDrop]. A key that one of them blocked goes on.
 func (a *Admin) Drop(ctx context.Context, f Filter, opts DropOptions) (int, error) {
 	if !opts.All && !f.narrows() {
 		return 0, misuse("the filter matches every message: narrow it, or set All")
 	}
-	return a.change(ctx, ActionDrop, f.ForDrop(), pageSize, opts.Progress, func(page []outbox.Shelved) (int, error) {
+	chains := make(map[chainName]bool)
+	dropped, err := a.change(ctx, ActionDrop, f.ForDrop(), pageSize, opts.Progress, func(page []outbox.Shelved) (int, error) {
 		var r outbox.SlotsRequest
 		for _, m := range page {
-			r.Slots = append(r.Slots, m.Slot)
+			r.Slots, chains[chainNameOf(m)] = append(r.Slots, m.Slot), true
 		}
 		return a.store.Discard(ctx, r)
 	})
+	// Only now, or a consumer could handle a message that a later page was to drop.
+	for c := range chains {
+		if wakeErr := a.wake(ctx, c); wakeErr != nil {
+			return dropped, cmp.Or(err, wakeErr)
+		}
+	}
+	return dropped, err
 }
 
 // change applies an action only to the messages that matched at the start. Otherwise a replay
@@ -204,10 +237,7 @@ func (a *Admin) change(ctx context.Context, action Action, f Filter, size int, p
 // pages yields pages that aren't empty, or an error with none.
 func (a *Admin) pages(ctx context.Context, f Filter, size int) iter.Seq2[[]outbox.Shelved, error] {
 	return func(yield func([]outbox.Shelved, error) bool) {
-		q := outbox.ShelfQuery{States: f.States, ID: f.ID, ShelfID: f.ShelfID, Topic: f.Topic, Reason: f.Reason, Since: f.Since, After: f.After}
-		if len(q.States) == 0 {
-			q.States = []outbox.State{outbox.Dead, outbox.Quarantined}
-		}
+		q := outbox.ShelfQuery{States: f.states(), ID: f.ID, ShelfID: f.ShelfID, Topic: f.Topic, Reason: f.Reason, Since: f.Since, After: f.After}
 		switch {
 		case f.sweepersOnly && f.Subscription != "":
 			return

@@ -23,6 +23,8 @@ type Summary struct {
 	Since        time.Time     `json:"since"`
 	Due          time.Time     `json:"due,omitzero"`
 	ShelfID      string        `json:"shelf_id"`
+	// BlocksKey is set if its consumer handles no later message of its key before this one.
+	BlocksKey bool `json:"blocks_key,omitzero"`
 }
 
 // SummaryOf leaves out the body and the headers.
@@ -30,7 +32,7 @@ func SummaryOf(m outbox.Shelved) Summary {
 	return Summary{
 		ID: m.ID, Topic: m.Topic, Reason: m.Reason, State: m.State, Key: m.Key, Type: m.Type, ContentType: m.ContentType,
 		Subscription: m.Subscription, Attempts: m.Attempts, LastError: m.LastError,
-		CreatedAt: m.CreatedAt.UTC(), Since: m.ShelvedAt.UTC(), Due: m.Due.UTC(), ShelfID: m.ShelfID,
+		CreatedAt: m.CreatedAt.UTC(), Since: m.ShelvedAt.UTC(), Due: m.Due.UTC(), ShelfID: m.ShelfID, BlocksKey: blocksKey(m),
 	}
 }
 

@@ -42,6 +42,7 @@ func rowsOf(status admin.Status, seatedTopics []string) map[breaker.Kind][]row {
 		r := newRow(t.Topic, t.BreakerStatus)
 		r.pending, r.scheduled, r.dead = count{t.Pending, t.PendingCapped}, count{t.Scheduled, t.ScheduledCapped}, count{t.Dead, t.DeadCapped}
 		r.oldest, r.blockedKeys = t.OldestSeconds, t.Blocked
+		r.reserved, r.needsSweeper = t.ReservedFor != "", t.ReservedFor == "" && t.Pending > 0
 		topics, listed[t.Topic] = append(topics, r), true
 	}
 	// A status leaves out idle topics, which would otherwise have gaps in their graphs.
@@ -55,6 +56,7 @@ func rowsOf(status admin.Status, seatedTopics []string) map[breaker.Kind][]row {
 	for _, s := range status.Subscriptions {
 		r := newRow(s.Subscription, s.BreakerStatus)
 		r.dead, r.quarantined = count{s.Dead, s.DeadCapped}, count{s.Quarantined, s.QuarantinedCapped}
+		r.waiting, r.blockedKeys = count{s.Waiting, s.WaitingCapped}, s.Blocked
 		subscriptions = append(subscriptions, r)
 	}
 	for _, d := range status.Dependencies {

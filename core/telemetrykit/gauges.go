@@ -13,6 +13,8 @@ const (
 	gaugeTopicMessagesCapped        Gauge = "outfuse.topic.messages.capped"
 	gaugeTopicOldest                Gauge = "outfuse.topic.oldest"
 	gaugeTopicBlockedKeys           Gauge = "outfuse.topic.blocked_keys"
+	gaugeTopicReserved              Gauge = "outfuse.topic.reserved"
+	gaugeSubscriptionBlockedKeys    Gauge = "outfuse.subscription.blocked_keys"
 	gaugeSubscriptionMessages       Gauge = "outfuse.subscription.messages"
 	gaugeSubscriptionMessagesCapped Gauge = "outfuse.subscription.messages.capped"
 )
@@ -48,8 +50,10 @@ func Gauges() map[Gauge]Description {
 		gaugeTopicMessagesCapped: {Help: capped, Labels: []string{"topic", "state"}},
 		gaugeTopicOldest:         {Help: "Time that the first pending message has been in the queue.", Labels: []string{"topic"}, InSeconds: true},
 		gaugeTopicBlockedKeys:    {Help: "Keys that wait behind a failing message.", Labels: []string{"topic"}},
+		gaugeTopicReserved:       {Help: "1 if a consumer reads the topic from the store, so that it needs no sweeper. Absent otherwise.", Labels: []string{"topic"}},
 
-		gaugeSubscriptionMessages:       {Help: "Messages that are dead, and wait for a retry, or are quarantined.", Labels: []string{"subscription", "state"}},
+		gaugeSubscriptionMessages:       {Help: "Messages that are dead and will be retried, quarantined, or waiting behind those.", Labels: []string{"subscription", "state"}},
 		gaugeSubscriptionMessagesCapped: {Help: capped, Labels: []string{"subscription", "state"}},
+		gaugeSubscriptionBlockedKeys:    {Help: "Keys that a quarantined message blocks.", Labels: []string{"subscription"}},
 	}
 }

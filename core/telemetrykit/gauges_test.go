@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/breaker"
+	"github.com/outfuse/outfuse/core/internal/reserved"
+	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/core/telemetrykit"
 )
 
@@ -124,4 +126,22 @@ func TestThereAreNoGaugesWithoutAnAdmin(t *testing.T) {
 	if got := kit.Read(); len(got) > 0 {
 		t.Errorf("got %v", got)
 	}
+}
+
+func TestReservedTopicsAndBlockedKeysOfConsumers(t *testing.T) {
+	r := newRig(t)
+	r.add(1, "a", "b", "c")
+	for _, topic := range []string{"a", "c"} {
+		check(t, reserved.Reserve(t.Context(), r.store, topic, "billing"))
+	}
+	for _, state := range []outbox.State{outbox.Quarantined, outbox.Waiting, outbox.Waiting} {
+		label := outbox.Label{Subscription: "billing", State: state, Chain: "one"}
+		check(t, r.store.PutShelved(t.Context(), outbox.Shelved{Slot: outbox.Slot{ShelfID: outbox.NewID()}, Label: label}))
+	}
+	r.want(gauges{
+		"topic.reserved a": 1, "topic.reserved b": absent, "topic.reserved (other)": 1,
+		"subscription.messages billing waiting": 2, "subscription.blocked_keys billing": 1,
+	})
+	r.add(1, "d")
+	r.want(gauges{"topic.reserved (other)": absent})
 }

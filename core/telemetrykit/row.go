@@ -19,9 +19,11 @@ type row struct {
 	closed, open, halfOpen, held int
 	trippedAt                    time.Time
 
-	pending, scheduled, dead, quarantined count
-	oldest                                float64
-	blockedKeys                           int
+	pending, scheduled, dead, quarantined, waiting count
+	oldest                                         float64
+	blockedKeys                                    int
+	// Of many topics together, some can be reserved while others have messages for a sweeper.
+	reserved, needsSweeper bool
 }
 
 type count struct {
@@ -83,6 +85,8 @@ func (r *row) absorb(more row) {
 	}
 	r.pending, r.scheduled = r.pending.plus(more.pending), r.scheduled.plus(more.scheduled)
 	r.dead, r.quarantined = r.dead.plus(more.dead), r.quarantined.plus(more.quarantined)
+	r.waiting = r.waiting.plus(more.waiting)
+	r.reserved, r.needsSweeper = r.reserved || more.reserved, r.needsSweeper || more.needsSweeper
 	r.oldest, r.blockedKeys = max(r.oldest, more.oldest), r.blockedKeys+more.blockedKeys
 }
 
@@ -101,9 +105,14 @@ func (r *row) appendTo(samples []Sample, kind breaker.Kind, label string, breake
 		addCount(gaugeTopicMessages, gaugeTopicMessagesCapped, "dead", r.dead)
 		add(gaugeTopicOldest, r.oldest, label)
 		add(gaugeTopicBlockedKeys, float64(r.blockedKeys), label)
+		if r.reserved && !r.needsSweeper {
+			add(gaugeTopicReserved, 1, label)
+		}
 	case breaker.KindSubscription:
 		addCount(gaugeSubscriptionMessages, gaugeSubscriptionMessagesCapped, "dead", r.dead)
 		addCount(gaugeSubscriptionMessages, gaugeSubscriptionMessagesCapped, "quarantined", r.quarantined)
+		addCount(gaugeSubscriptionMessages, gaugeSubscriptionMessagesCapped, "waiting", r.waiting)
+		add(gaugeSubscriptionBlockedKeys, float64(r.blockedKeys), label)
 	}
 	// Without the shared state, "closed" only means that this process has heard of nothing else.
 	if breakersUp || r.open+r.halfOpen+r.held > 0 {

@@ -54,6 +54,18 @@ groups:
           summary: Topic {{ $labels.topic }} has had a key waiting behind a failing message for over 5 minutes.
           runbook_url: https://github.com/outfuse/outfuse/blob/main/docs/operations.md#outfusekeyblocked
 
+      - alert: OutfuseQuarantineBlocksKey
+        expr: |
+          max by (job, subscription) (outfuse_subscription_blocked_keys) > 0
+          or max by (job, subscription) (ALERTS{alertname="OutfuseQuarantineBlocksKey", alertstate="firing"})
+            and on (job) up unless on (job) outfuse_store_up == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Subscription {{ $labels.subscription }} has had a key blocked by a quarantined message for over 5 minutes.
+          runbook_url: https://github.com/outfuse/outfuse/blob/main/docs/operations.md#outfusequarantineblockskey
+
       # The gauge shows the work of processes that aren't scraped, and the counter goes on when the gauge is capped.
       - alert: OutfuseDeadLettersGrowing
         expr: |
@@ -89,11 +101,14 @@ groups:
           summary: Subscription {{ $labels.subscription }} has quarantined messages in the last 15 minutes.
           runbook_url: https://github.com/outfuse/outfuse/blob/main/docs/operations.md#outfusequarantinegrowing
 
-      # A store that only serves consumers has no pending messages, and has never had a sweeper.
+      # A store that only serves consumers has pending messages only on reserved topics, and has never had a sweeper.
       - alert: OutfuseNoSweeper
         expr: |
           max by (job) (outfuse_sweepers) == 0
-            and on (job) (outfuse_topic_messages{state="pending"} > 0 or max_over_time(outfuse_sweepers[1d]) > 0)
+            and on (job) (
+              outfuse_topic_messages{state="pending"} > 0 unless on (job, topic) outfuse_topic_reserved
+              or max_over_time(outfuse_sweepers[1d]) > 0
+            )
           or max by (job) (max_over_time(outfuse_sweepers[1d])) > 0
             unless on (job) outfuse_store_up
           or max by (job) (ALERTS{alertname="OutfuseNoSweeper", alertstate="firing"})

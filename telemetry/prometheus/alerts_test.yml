@@ -234,6 +234,31 @@ tests:
       - {expr: *OutfuseNoSweeper, eval_time: 9m, exp_samples: []}
       - {expr: *OutfuseNoSweeper, eval_time: 12m, exp_samples: [{labels: '{job="shop"}', value: 1}]}
 
+  - name: A reserved topic needs no sweeper
+    interval: 1m
+    input_series:
+      - {series: 'outfuse_sweepers{job="shop", instance="a"}', values: 0x20}
+      - {series: 'outfuse_store_up{job="shop", instance="a"}', values: 1x20}
+      - {series: 'outfuse_topic_messages{job="shop", instance="a", topic="jobs", state="pending"}', values: 3x20}
+      - {series: 'outfuse_topic_reserved{job="shop", instance="a", topic="jobs"}', values: 1x9 stale}
+    promql_expr_test:
+      - {expr: *OutfuseNoSweeper, eval_time: 9m, exp_samples: []}
+      - {expr: *OutfuseNoSweeper, eval_time: 12m, exp_samples: [{labels: '{job="shop"}', value: 1}]}
+
+  - name: A key that a quarantined message blocks fires until a reading clears it
+    interval: 1m
+    input_series:
+      - {series: 'outfuse_subscription_blocked_keys{job="shop", instance="a", subscription="billing"}', values: 0 2x8 stale _x8 0x2}
+      - {series: 'outfuse_store_up{job="shop", instance="a"}', values: 1x9 0x8 1x2}
+      - {series: 'up{job="shop", instance="a"}', values: 1x21}
+    promql_expr_test:
+      - expr: &OutfuseQuarantineBlocksKey 'count without (alertname, alertstate, severity) (ALERTS{alertname="OutfuseQuarantineBlocksKey", alertstate="firing"})'
+        eval_time: 5m
+        exp_samples: []
+      - {expr: *OutfuseQuarantineBlocksKey, eval_time: 6m, exp_samples: [{labels: '{job="shop", subscription="billing"}', value: 1}]}
+      - {expr: *OutfuseQuarantineBlocksKey, eval_time: 18m, exp_samples: [{labels: '{job="shop", subscription="billing"}', value: 1}]}
+      - {expr: *OutfuseQuarantineBlocksKey, eval_time: 19m, exp_samples: []}
+
   - name: A store that is down says nothing of sweepers
     interval: 1m
     input_series:

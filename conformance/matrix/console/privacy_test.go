@@ -47,6 +47,12 @@ func (s *site) plant() (shelfID string) {
 			Label: outbox.Label{State: outbox.Dead, Reason: outbox.ReasonRefused, LastError: private + "-refusal", ShelvedAt: time.Now()},
 		}))
 	}
+	suite.Check(s.t, s.store.PutShelved(s.t.Context(), outbox.Shelved{
+		Slot: outbox.Slot{ShelfID: private + "-shelf-3"}, Message: message(private + "-topic"),
+		Label: outbox.Label{
+			Subscription: "billing", State: outbox.Quarantined, LastError: private + "-handler", ShelvedAt: time.Now(), Chain: strings.Repeat("a", 32),
+		},
+	}))
 	asOperator := admin.WithOperator(s.t.Context(), private+"-operator")
 	for _, name := range []breaker.Name{breaker.Topic("audit"), breaker.Dependency("smtp"), breaker.Subscription("billing")} {
 		suite.Check(s.t, s.admin.Hold(asOperator, name, private+"-reason"))
@@ -154,13 +160,13 @@ func TestWithoutTheTokenNoRouteShowsAKeyAnIDOrAnError(t *testing.T) {
 	}{
 		{
 			planted: map[string][]string{
-				"GET /api/status ": {"-key", "-id", "-outage", "-blocker", "-reason"}, "GET /api/traffic ": {"-outage"},
+				"GET /api/status ": {"-key", "-id", "-outage", "-blocker", "-reason", "-topic", "-handler"}, "GET /api/traffic ": {"-outage"},
 				"GET /api/transitions ": {"-outage", "-reason", "-operator"}, "GET /healthz ": {"-broker"},
 				"GET /api/dead?limit=1 ":                 {"-key", "-id", "-type", "/content", "-refusal", "-shelf-1"},
 				"GET /api/dead/" + private + "-shelf-2 ": {"-body", "-header"}, `POST /api/dead/drop {"topic":"orders","dry_run":true}`: {"-shelf-2"},
 			},
 			public: map[string][]string{
-				"GET /api/status ": {`"payments"`, `"held"`, `"dead":2`, "blocked_keys"}, "GET /api/dead ": {`"refused"`}, "GET /metrics ": {`"shipping"`},
+				"GET /api/status ": {`"payments"`, `"held"`, `"dead":2`, "blocked_keys", "parked_keys"}, "GET /api/dead ": {`"refused"`}, "GET /metrics ": {`"shipping"`},
 				"GET /api/traffic ": {"failed_at"}, "GET /api/transitions ": {`"smtp"`}, "GET /healthz ": {"receipts: consuming fails", "blocked_topics"},
 			},
 		},
@@ -219,12 +225,13 @@ func TestTheConsoleAsksForTheTokenToShowMore(t *testing.T) {
 	b.await("#lines", "Failing for", "Held for", "1 key blocked")
 	b.await("#transitions", "payments")
 	b.click(`[aria-label="Details of shipping"]`)
-	b.await(".blocked li", "failure")
+	b.click(`[aria-label="Details of billing"]`)
+	b.await("#lines", "failure", "0 behind it")
 	b.wantNothingPrivate()
 	b.await("#locked", "token in the address is wrong", "Sign in")
 	b.inspect("anonymous")
 	b.click("#to-dead")
-	b.awaitCount("#letters > li", 2)
+	b.awaitCount("#letters > li", 3)
 	b.await("#letters", "orders", "refused")
 	b.wantNothingPrivate()
 	b.inspect("anonymous-letters")

@@ -19,12 +19,13 @@ import (
 func fill(t *testing.T, s site) {
 	suite.Check(t, s.schema.Migrate(t.Context()))
 	blockAndCrash(t, s)
+	a := newAdmin(t, s.Store, s.Store)
+	// Only for a message that is not on the shelf yet does a skip leave a standing order.
+	suite.Check(t, a.SkipDelivery(t.Context(), subscription, newShelf().skipped.ID))
 	for _, m := range newShelf().all() {
 		shelve(t, s, m)
 	}
-	a := newAdmin(t, s.Store, s.Store)
 	giveOrders(t, a)
-	suite.Check(t, a.SkipDelivery(t.Context(), subscription, newShelf().skipped.ID))
 	suite.Add(t, s.Backend, append(held(), unseen(), twin())...)
 	s.addPlain()
 	record(t, s, handled())

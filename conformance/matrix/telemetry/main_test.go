@@ -56,9 +56,12 @@ type exporter interface {
 //
 // Topic "down" trips, and its probe fails once. Topic "fussy" has one message refused. Of the two
 // on "orders", subscription "mail" quarantines one, and handles the other at its second attempt.
+// Topic "jobs" is reserved, and empty.
 func badDay(t *testing.T, e exporter) {
 	store, broker, observers := memory.NewStore(memory.Config{}), new(memory.Broker), []observe.Observer{e.Observer()}
-	e.Watch(newAdmin(t, store))
+	operator := newAdmin(t, store)
+	e.Watch(operator)
+	suite.Check(t, operator.Reserve(t.Context(), "jobs", "worker"))
 	for topic, outcome := range map[string]outbox.Outcome{"down": outbox.Faulted, "fussy": outbox.Refused} {
 		broker.Intercept(topic, func(context.Context, outbox.Entry) outbox.Result {
 			return outbox.Result{Outcome: outcome, Err: errors.New("no")}

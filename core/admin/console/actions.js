@@ -64,9 +64,17 @@ export const skipBlocked = (topic, { key, id, since }) =>
     toast(`“${id}” no longer blocks its key as it did, so it was not skipped.`, "bad");
   });
 
+export const skipParked = ({ subscription, id, since }) =>
+  act("skip", async () => {
+    const text = `The later messages of its key go on without “${id}”. It is kept in quarantine, and if it is replayed it comes after them.`;
+    if ((await ask({ title: `Skip a message of “${subscription}”?`, text, verb: "Skip" })) === null) return;
+    if (await postUnlessChanged("api/skip", { subscription, id, if_since: since })) return `Skipped “${id}”.`;
+    toast(`“${id}” no longer blocks its key as it did, so it was not skipped.`, "bad");
+  });
+
 export const skipDelivery = (subscription) =>
   act("skip", async () => {
-    const text = "Its consumers quarantine the message in place of its next try.";
+    const text = "The message is quarantined in place of its next try, and its key goes on without it.";
     const id = await ask({ title: `Skip a message of “${subscription}”?`, text, verb: "Skip", field: "Message id", required: true });
     if (id === null) return;
     await post("api/skip", { subscription, id });
@@ -98,7 +106,7 @@ const changes = {
   replay: {
     verb: "Replay",
     done: "Replayed",
-    text: "Each gets a fresh start with its own id, behind the later messages of its key.",
+    text: "Each gets a fresh start with its own id. One that blocks its key keeps its place, and any other comes behind the later messages of its key.",
     none: "No messages match.",
   },
   drop: {

@@ -112,10 +112,11 @@ function makeLetter() {
       setLabel(p.pick, `Select ${m.id ?? ""}`);
       setText(p.topic, m.topic);
       setText(p.subscription, m.subscription ?? "");
+      setText(p.blocks, m.blocks_key ? "blocks its key" : "");
       setText(p.open, m.id ?? "");
       setText(p.reason, m.reason || m.state);
       // A consumer retries its dead letters by itself.
-      p.reason.dataset.tone = !m.reason ? "held" : m.subscription && m.state === "dead" ? "warn" : "bad";
+      p.reason.dataset.tone = !m.reason || m.state === "waiting" ? "held" : m.subscription && m.state === "dead" ? "warn" : "bad";
       setText(p.since, `${span(secondsSince(m.since))} ago`);
       p.since.title = date(m.since);
       setText(p.error, m.last_error ?? "");

@@ -8,7 +8,7 @@ export const keyOf = ({ kind, name }) => `${kind}/${name}`;
 const conditions = [
   { label: "open", tone: "bad", applies: (line) => line.breaker === "open" || line.breaker === "half-open" },
   { label: "paused", tone: "warn", applies: (line) => line.breaker === "closed" && line.paused_until },
-  { label: "blocked", tone: "warn", applies: (line) => line.breaker === "closed" && line.blocked_keys },
+  { label: "blocked", tone: "warn", applies: (line) => line.breaker === "closed" && line.blocked > 0 },
   { label: "held", tone: "held", applies: (line) => line.breaker === "held" },
   { label: "erring", tone: "warn", applies: onlyFails },
   { label: "behind", tone: "warn", applies: (line) => line.oldest_seconds >= staleSeconds },
@@ -26,9 +26,11 @@ function onlyFails({ traffic, stepSeconds }) {
 // linesOf sorts the worst first, and otherwise by what seldom changes, so that rows stand still.
 export function linesOf(status, traffic) {
   const trafficOf = new Map(traffic.lines.map((line) => [keyOf(line), line]));
+  const parkedOf = (subscription) => status.parked_keys?.filter((parked) => parked.subscription === subscription);
   const shape = (kind) => (entry) => {
     const line = { ...entry, kind, name: entry[kind], stepSeconds: traffic.step_seconds };
     line.traffic = trafficOf.get(keyOf(line));
+    if (kind === "subscription") line.parked_keys = parkedOf(line.name);
     line.letters = kind === "dependency" ? undefined : line.dead + (line.quarantined ?? 0);
     line.lettersCapped = line.dead_capped || line.quarantined_capped;
     line.rank = conditions.findIndex((condition) => condition.applies(line));

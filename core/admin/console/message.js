@@ -1,6 +1,6 @@
 // The dialog that shows one message.
 
-import { change } from "./actions.js";
+import { change, skipParked } from "./actions.js";
 import { get } from "./api.js";
 import { toast } from "./dialogs.js";
 import { byId, fieldList, setText } from "./dom.js";
@@ -28,6 +28,7 @@ function showMessage(m) {
     ["Id", m.id],
     ["Topic", m.topic],
     ["Key", m.key],
+    ["Blocks its key", m.blocks_key ? "Yes: the later messages wait for this one" : undefined],
     ["Type", m.type],
     ["Subscription", m.subscription],
     ["State", m.reason ? `${m.state}: ${m.reason}, after ${some(m.attempts, "attempt")}` : m.state],
@@ -38,6 +39,12 @@ function showMessage(m) {
     ["Content type", m.content_type],
     ...Object.entries(m.headers ?? {}).map(([name, value]) => [`Header ${name}`, value]),
   ]);
+  byId("message-skip").hidden = !m.blocks_key;
+  byId("message-skip").onclick = () => {
+    dialog.close();
+    skipParked(m);
+  };
+  byId("message-replay").hidden = m.state === "waiting";
   for (const action of ["replay", "drop"]) {
     byId(`message-${action}`).onclick = () => {
       dialog.close();

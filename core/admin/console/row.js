@@ -1,17 +1,20 @@
 // One line of the overview.
 
-import { order, purge, skipBlocked, skipDelivery } from "./actions.js";
+import { order, purge, skipBlocked, skipDelivery, skipParked } from "./actions.js";
 import { fieldList, fromTemplate, keyedList, setLabel, setText } from "./dom.js";
 import { count, countdown, date, rate, secondsSince, some, span } from "./format.js";
 import { toneOf } from "./lines.js";
 
 const blockedShown = 20;
+// Without the token a key has no name, and its place in the list stands for one.
+const firstFew = (keys = []) => keys.slice(0, blockedShown).map((key, place) => ({ ...key, place }));
 
 export function makeRow() {
   const p = fromTemplate("line");
   let line;
   const showFields = fieldList(p.fields);
   const showBlocked = keyedList(p.blocked, (blocked) => `${blocked.key}/${blocked.id ?? blocked.place}`, () => makeBlocked(() => line.name));
+  const showParked = keyedList(p.parked, (parked) => `${parked.topic}/${parked.key}/${parked.id ?? parked.place}`, makeParked);
 
   p.main.onclick = () => order(p.main.dataset.action, line);
   p.trip.onclick = () => order("trip", line);
@@ -31,7 +34,7 @@ export function makeRow() {
     p.state.dataset.tone = closed ? line.condition.tone : toneOf(line.breaker);
     setText(p.state, closed ? line.condition.label : line.breaker);
     setText(p.name, line.name);
-    setText(p.kind, line.kind === "topic" ? "" : line.kind);
+    setText(p.kind, line.reserved_for ? "reserved" : line.kind === "topic" ? "" : line.kind);
     figure(p.pending, line.pending, () => count(line.pending, line.pending_capped));
     figure(p.oldest, line.pending, () => (line.pending > 0 ? span(line.oldest_seconds) : "–"));
     figure(p.dead, line.letters, () => count(line.letters, line.lettersCapped));
@@ -47,13 +50,14 @@ export function makeRow() {
     setLabel(p.toggle, `Details of ${line.name}`);
 
     const error = line.last_error ?? line.traffic?.last_error;
-    p.why.hidden = flowing && !line.blocked_keys && !line.traffic?.failed_at;
+    p.why.hidden = flowing && !line.blocked && !line.traffic?.failed_at;
     setText(p.when, p.why.hidden ? "" : when(line));
     setText(p.error, error ?? "");
 
     if (p.more.hidden) return;
     showFields(fieldsOf(line, error));
-    showBlocked(line.blocked_keys?.slice(0, blockedShown).map((blocked, place) => ({ ...blocked, place })) ?? []);
+    showBlocked(firstFew(line.blocked_keys));
+    showParked(firstFew(line.parked_keys));
     p.trip.hidden = !closed;
     p.hold.hidden = flowing || line.breaker === "held";
     p.skip.hidden = line.kind !== "subscription";
@@ -79,7 +83,8 @@ function when(line) {
       return `Failing for ${lasted()} · next trial ${line.next_trial ? countdown(line.next_trial) : "after one cooldown"}`;
     default:
       if (line.paused_until) return `Paused by a Retry-After · goes on ${countdown(line.paused_until)}`;
-      return line.blocked_keys ? `${some(line.blocked, "key")} blocked` : `Last failed ${span(secondsSince(line.traffic.failed_at))} ago`;
+      if (line.blocked) return `${line.blocked_capped ? "At least " : ""}${some(line.blocked, "key")} blocked`;
+      return `Last failed ${span(secondsSince(line.traffic.failed_at))} ago`;
   }
 }
 
@@ -91,10 +96,12 @@ function fieldsOf(line, error) {
     ["Trips in a row", line.trips],
     ["Next trial", date(line.next_trial)],
     ["Last error", error],
-    ["Sweeper", topic ? (line.owner ?? "none at present") : undefined],
+    ["Read from the store by", line.reserved_for],
+    ["Sweeper", topic && !line.reserved_for ? (line.owner ?? "none at present") : undefined],
     ["Scheduled", topic ? count(line.scheduled, line.scheduled_capped) : undefined],
     ["Awaiting a retry", line.kind === "subscription" ? count(line.dead, line.dead_capped) : undefined],
     ["Quarantined", line.kind === "subscription" ? count(line.quarantined, line.quarantined_capped) : undefined],
+    ["Waiting behind those", line.kind === "subscription" ? count(line.waiting, line.waiting_capped) : undefined],
   ];
 }
 
@@ -122,6 +129,22 @@ function makeBlocked(topic) {
       p.skip.hidden = !blocked.id; // as it is without the token
       setLabel(p.skip, `Skip ${blocked.id ?? ""}`);
       p.skip.onclick = () => skipBlocked(topic(), blocked);
+    },
+  };
+}
+
+function makeParked() {
+  const p = fromTemplate("blocked-key");
+  return {
+    root: p.root,
+    update(parked) {
+      const state = parked.state === "quarantined" ? "quarantined" : "retrying";
+      setText(p.key, parked.key ? `Key “${parked.key}” of “${parked.topic}”, at “${parked.id}”:` : "A key:");
+      setText(p.when, `${state} for ${span(secondsSince(parked.since))}, ${count(parked.behind, parked.behind_capped)} behind it`);
+      setText(p.error, parked.last_error ?? "");
+      p.skip.hidden = !parked.id; // as it is without the token
+      setLabel(p.skip, `Skip ${parked.id ?? ""}`);
+      p.skip.onclick = () => skipParked(parked);
     },
   };
 }

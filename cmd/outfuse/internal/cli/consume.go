@@ -22,8 +22,9 @@ func (a *app) consume(cmd *cobra.Command) {
 
 After --threshold failures in a row the consumer pauses, and the messages stay in the
 broker. After --break it tries the --probe, or else one message, and goes on if that passes.
-A message that the service refuses (400, 413 or 422), or that keeps failing while others
-get through, is quarantined in the --store: see "outfuse dead".`
+A message that the service refuses (413 or 422), or that keeps failing while others get
+through, is quarantined in the --store: see "outfuse dead". The later messages of its key
+wait there until it is replayed, skipped or dropped.`
 	cmd.Example = `  outfuse consume --from amqp://localhost --subscription emails --to http://localhost:8080/send
   outfuse consume --from 'kafka://localhost:9092?topic=orders' --subscription billing \
     --to https://billing.internal/hooks --probe https://billing.internal/healthz`

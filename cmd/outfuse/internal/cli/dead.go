@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,7 +18,7 @@ func (a *app) dead(cmd *cobra.Command) {
 	cmd.Use = "dead"
 	cmd.Short = "List, show, replay or drop dead letters"
 	cmd.Long = `Work with the messages that are out of the queue: dead and quarantined ones, and with
---state those that are scheduled, or dispatched and kept by relay --retain.`
+--state those that are waiting behind these, scheduled, or dispatched and kept by relay --retain.`
 	cmd.Example = `  outfuse dead list --topic orders
   outfuse dead replay --topic orders --since 2h`
 	addGroup(cmd, "Commands:", a.deadList, a.deadShow, a.deadReplay, a.deadDrop)
@@ -26,7 +27,7 @@ func (a *app) dead(cmd *cobra.Command) {
 func (a *app) deadReplay(cmd *cobra.Command) {
 	cmd.Use = "replay [ID...]"
 	cmd.Short = "Send messages again"
-	cmd.Long = "Put the selected messages at the tail of their topics, with their own ids.\nA consumer's go back to that consumer alone."
+	cmd.Long = "Put the selected messages at the tail of their topics, with their own ids.\nA consumer's go back to that consumer alone, each in its old place in its key."
 	cmd.Example = `  outfuse dead replay --topic orders --reason refused --dry-run
   outfuse dead replay --all --limit 1000 --rate 50
   outfuse dead replay --state dispatched --since 30m`
@@ -41,6 +42,7 @@ func (a *app) deadReplay(cmd *cobra.Command) {
 		if err := selected.take(ids); err != nil {
 			return err
 		}
+		selected.filter = selected.filter.ForReplay()
 		return a.withAdmin(ctx, func(operator *admin.Admin) error {
 			filters, total, err := selected.pin(ctx, operator)
 			if err != nil {
@@ -60,7 +62,7 @@ func (a *app) deadReplay(cmd *cobra.Command) {
 	})
 }
 
-const sparedByDrop = "Those that a consumer will retry are spared, unless you give their ids or --state dead."
+const sparedByDrop = "Those that a consumer has yet to handle are spared, unless you give their ids, --state dead or --state waiting."
 
 func (a *app) deadDrop(cmd *cobra.Command) {
 	cmd.Use = "drop [ID...]"
@@ -83,6 +85,8 @@ func (a *app) deadDrop(cmd *cobra.Command) {
 			if err != nil {
 				return err
 			}
+			// Dropping a key's first message wakes the next, which may be one that is still to be dropped.
+			slices.SortFunc(filters, func(x, y admin.Filter) int { return cmp.Compare(y.Through, x.Through) })
 			done, err := a.each(ctx, "Dropping", filters, total, 0, func(f admin.Filter, progress admin.Progress) (int, error) {
 				return operator.Drop(ctx, f, admin.DropOptions{All: true, Progress: progress})
 			})

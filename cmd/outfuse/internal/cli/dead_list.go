@@ -55,7 +55,7 @@ func (a *app) listTable(messages iter.Seq2[outbox.Shelved, error]) error {
 		if err != nil {
 			return err
 		}
-		table.Add(m.ID, m.Topic, m.Key, m.Subscription, string(m.State), string(m.Reason), strconv.Itoa(m.Attempts),
+		table.Add(m.ID, m.Topic, m.Key, m.Subscription, stateOf(m), string(m.Reason), strconv.Itoa(m.Attempts),
 			display.Time(m.ShelvedAt), display.Time(m.Due), m.LastError)
 	}
 	if table.Len() == 0 {
@@ -63,4 +63,11 @@ func (a *app) listTable(messages iter.Seq2[outbox.Shelved, error]) error {
 	}
 	_, err := io.WriteString(a.Stdout, table.String())
 	return err
+}
+
+func stateOf(m outbox.Shelved) string {
+	if admin.SummaryOf(m).BlocksKey {
+		return string(m.State) + ", blocks its key"
+	}
+	return string(m.State)
 }

@@ -74,7 +74,7 @@ func formatMessage(m outbox.Shelved) string {
 	field("Type", m.Type)
 	field("Content type", m.ContentType)
 	field("Subscription", m.Subscription)
-	field("State", string(m.State))
+	field("State", stateOf(m))
 	field("Reason", string(m.Reason))
 	field("Attempts", strconv.Itoa(m.Attempts))
 	field("Last error", m.LastError)

@@ -123,7 +123,7 @@ func since(target *time.Time) pflag.Value {
 }
 
 func shelfStates() []outbox.State {
-	return []outbox.State{outbox.Dead, outbox.Quarantined, outbox.Scheduled, outbox.Dispatched}
+	return []outbox.State{outbox.Dead, outbox.Quarantined, outbox.Waiting, outbox.Scheduled, outbox.Dispatched}
 }
 
 func states(target *[]outbox.State) pflag.Value {

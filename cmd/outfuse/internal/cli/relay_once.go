@@ -69,7 +69,7 @@ func (a *app) drain(ctx context.Context, sw *sweeper.Sweeper) error {
 func leftOver(topics []admin.TopicStatus, interrupted bool) error {
 	var left []string
 	for _, t := range topics {
-		if t.Pending > 0 {
+		if needsSweeper(t) {
 			left = append(left, fmt.Sprintf("%s on %q, %s", capped(t.Pending, t.PendingCapped), t.Topic, whyPending(t, interrupted)))
 		}
 	}

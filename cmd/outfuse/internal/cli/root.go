@@ -50,7 +50,7 @@ The exit code is 0 on success, 1 on failure and 2 on misuse.`,
 	choiceFlag(root, flags, &a.logFormat, "log-format", "text", "json")
 
 	addGroup(root, "Move messages:", a.demo, a.migrate, a.send, a.relay, a.consume)
-	addGroup(root, "Operate:", a.status, a.trip, a.hold, a.reset, a.dead, a.skip, a.purge)
+	addGroup(root, "Operate:", a.status, a.trip, a.hold, a.reset, a.dead, a.skip, a.purge, a.reserve, a.release)
 	root.AddCommand(a.version())
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()

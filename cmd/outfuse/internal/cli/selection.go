@@ -45,6 +45,7 @@ func reasons() []outbox.Reason {
 	return []outbox.Reason{
 		outbox.ReasonRefused, outbox.ReasonUnsendable, outbox.ReasonExhausted, outbox.ReasonExpired, outbox.ReasonSkipped,
 		outbox.ReasonFailed, outbox.ReasonCircuitOpen, outbox.ReasonRedelivered, outbox.ReasonPermanent, outbox.ReasonUnknownType,
+		outbox.ReasonPutOff, outbox.ReasonBehind, outbox.ReasonRunning, outbox.ReasonRunningAlone, outbox.ReasonCrashed,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"net/http"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -16,6 +17,7 @@ import (
 	"github.com/outfuse/outfuse/core/consumer"
 	"github.com/outfuse/outfuse/core/guard"
 	"github.com/outfuse/outfuse/core/outbox"
+	"github.com/outfuse/outfuse/transports/webhook"
 )
 
 // service is the HTTP service that consume stands in front of.
@@ -104,6 +106,10 @@ func (s *service) post(ctx context.Context, m outbox.Message, withdraw func()) e
 		withdraw()
 		return consumer.Permanent(r.Err)
 	case outbox.Refused:
+		// A service that is badly deployed can answer 400 to everything, so that is no verdict on the message.
+		if status, ok := errors.AsType[*webhook.StatusError](r.Err); ok && status.Code == http.StatusBadRequest {
+			return r.Err
+		}
 		return consumer.Permanent(r.Err)
 	default:
 		return cmp.Or(r.Err, errors.New(r.Outcome.String()))

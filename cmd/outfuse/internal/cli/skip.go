@@ -16,7 +16,8 @@ func (a *app) skip(cmd *cobra.Command) {
 	cmd.Use = "skip --topic NAME --key KEY"
 	cmd.Short = "Make a dead letter of a blocked key's first message"
 	cmd.Long = "Make a dead letter of a key's first pending message, so that the rest go on.\nStatus lists the blocked keys.\n\n" +
-		"With --subscription, tell its consumers to quarantine a failing message in place of its next try."
+		"With --subscription, quarantine a consumer's message so that it no longer blocks its key:\n" +
+		"at once if it is in the store, and otherwise in place of its next try."
 	cmd.Example = `  outfuse skip --topic orders --key 42
   outfuse skip --topic audit --id 0198c2f4-7b1e-7c3a-9d52-6f0e8a41b7c9
   outfuse skip --subscription emails --id order-42`
@@ -58,7 +59,7 @@ func (a *app) skipDelivery(ctx context.Context, subscription string, ref outbox.
 		if err := operator.SkipDelivery(ctx, subscription, ref.ID); err != nil {
 			return err
 		}
-		return a.say("If subscription %q has message %q, it will quarantine it in place of its next try.", subscription, ref.ID)
+		return a.say("If subscription %q has message %q, it goes on without it, and the message is quarantined.", subscription, ref.ID)
 	})
 }
 

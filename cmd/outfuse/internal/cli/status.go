@@ -22,9 +22,9 @@ import (
 func (a *app) status(cmd *cobra.Command) {
 	cmd.Use = "status"
 	cmd.Short = "Show each topic's backlog and breaker"
-	cmd.Long = `Show each topic that has messages, traffic in the last five minutes or a breaker that
-isn't closed, then the blocked keys, and consumers' subscriptions and dependencies.
-A count that ends in + stopped early.`
+	cmd.Long = `Show each topic that has messages, traffic in the last five minutes, a reservation or
+a breaker that isn't closed, then the blocked keys, and consumers' subscriptions, parked keys
+and dependencies. A count that ends in + stopped early.`
 	cmd.Example = `  outfuse status
   outfuse status --watch
   outfuse status --json | jq '.topics[] | select(.breaker != "closed")'`
@@ -61,7 +61,7 @@ func unknownBreakers(status admin.Status) error {
 func formatStatus(status admin.Status, now time.Time) string {
 	topics := display.NewTable("TOPIC", "PENDING", "OLDEST", "SCHEDULED", "DEAD", "OWNER", "BREAKER", "SINCE", "NEXT TRIAL", "LAST ERROR")
 	blocked := display.NewTable("TOPIC", "BLOCKED KEY", "MESSAGE", "FAILURES", "SINCE", "NEXT RETRY", "LAST ERROR")
-	subscriptions := display.NewTable("SUBSCRIPTION", "DEAD", "QUARANTINED", "BREAKER", "SINCE", "NEXT TRIAL", "LAST ERROR")
+	subscriptions := display.NewTable("SUBSCRIPTION", "DEAD", "QUARANTINED", "WAITING", "BLOCKED KEYS", "BREAKER", "SINCE", "NEXT TRIAL", "LAST ERROR")
 	dependencies := display.NewTable("DEPENDENCY", "BREAKER", "SINCE", "NEXT TRIAL", "LAST ERROR")
 	var notes strings.Builder
 	for _, t := range status.Topics {
@@ -72,7 +72,7 @@ func formatStatus(status admin.Status, now time.Time) string {
 		}
 		topics.Add(append([]string{
 			t.Topic, capped(t.Pending, t.PendingCapped), oldest,
-			capped(t.Scheduled, t.ScheduledCapped), capped(t.Dead, t.DeadCapped), t.Owner,
+			capped(t.Scheduled, t.ScheduledCapped), capped(t.Dead, t.DeadCapped), ownerOf(t),
 		}, breakerCells(t.BreakerStatus, now)...)...)
 		for _, k := range t.BlockedKeys {
 			blocked.Add(t.Topic, k.Key, k.ID, strconv.Itoa(k.Failures), ago(k.Since, now), due(k.NextRetry, now), k.LastError)
@@ -81,6 +81,7 @@ func formatStatus(status admin.Status, now time.Time) string {
 	for _, s := range status.Subscriptions {
 		subscriptions.Add(append([]string{
 			s.Subscription, capped(s.Dead, s.DeadCapped), capped(s.Quarantined, s.QuarantinedCapped),
+			capped(s.Waiting, s.WaitingCapped), capped(s.Blocked, s.BlockedCapped),
 		}, breakerCells(s.BreakerStatus, now)...)...)
 	}
 	for _, d := range status.Dependencies {
@@ -91,18 +92,35 @@ func formatStatus(status admin.Status, now time.Time) string {
 	if topics.Len() > 0 {
 		text = topics.String()
 	}
-	if len(status.Sweepers) == 0 && slices.ContainsFunc(status.Topics, func(t admin.TopicStatus) bool { return t.Pending > 0 }) {
+	if len(status.Sweepers) == 0 && slices.ContainsFunc(status.Topics, needsSweeper) {
 		text += "\nMessages wait, and no sweeper or relay is running.\n"
 	}
 	if notes.Len() > 0 {
 		text += "\n" + notes.String()
 	}
-	for _, table := range []*display.Table{blocked, subscriptions, dependencies} {
+	for _, table := range []*display.Table{blocked, subscriptions, parkedTable(status.ParkedKeys, now), dependencies} {
 		if table.Len() > 0 {
 			text += "\n" + table.String()
 		}
 	}
 	return text
+}
+
+func needsSweeper(t admin.TopicStatus) bool { return t.Pending > 0 && t.ReservedFor == "" }
+
+func ownerOf(t admin.TopicStatus) string {
+	if t.ReservedFor != "" {
+		return "subscription " + t.ReservedFor
+	}
+	return t.Owner
+}
+
+func parkedTable(keys []admin.ParkedKey, now time.Time) *display.Table {
+	table := display.NewTable("SUBSCRIPTION", "TOPIC", "PARKED KEY", "MESSAGE", "STATE", "SINCE", "BEHIND IT", "LAST ERROR")
+	for _, k := range keys {
+		table.Add(k.Subscription, k.Topic, k.Key, k.ID, string(k.State), ago(k.Since, now), capped(k.Behind, k.BehindCapped), k.LastError)
+	}
+	return table
 }
 
 // topicNotes says what the tables have no column for.

@@ -114,7 +114,7 @@ func TestOnlyCommandsThatWriteCreateADatabase(t *testing.T) {
 	s := newShell(t)
 	for _, line := range []string{
 		"status", "trip a", "hold a", "reset a", "skip --topic a --key b", "purge --topic a --yes",
-		"dead list", "dead show a", "dead replay --all", "dead drop --all --yes",
+		"dead list", "dead show a", "dead replay --all", "dead drop --all --yes", "reserve --topic a --subscription b", "release --topic a",
 	} {
 		s.fails(line, cli.ExitFailure, "sqlite:outfuse.db: there is no such file")
 	}
@@ -183,7 +183,7 @@ func TestSecretsStayOutOfErrorsAndHelp(t *testing.T) {
 func TestEachCommandHasAnExample(t *testing.T) {
 	s := newShell(t)
 	for _, command := range []string{
-		"demo", "migrate", "send", "relay", "consume", "status", "trip", "hold", "reset", "skip", "purge",
+		"demo", "migrate", "send", "relay", "consume", "status", "trip", "hold", "reset", "skip", "purge", "reserve", "release",
 		"dead", "dead list", "dead show", "dead replay", "dead drop", "version",
 	} {
 		_, examples, _ := strings.Cut(s.says(command+" --help"), "Examples:")

@@ -6,6 +6,9 @@ import "time"
 type Policy struct {
 	// Threshold is how many failures in a row open the breaker.
 	Threshold int
+	// Window, if it is above Threshold, counts the failures among so many of the last calls, and not
+	// only those in a row.
+	Window int
 	// Cooldown is the length of a break, in the place of CooldownCount sweeps. A topic's break ends
 	// with the first sweep after that.
 	Cooldown time.Duration

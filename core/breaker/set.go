@@ -36,22 +36,24 @@ type Set struct {
 
 type circuit struct {
 	Status
-	failures int
+	failures tally
 	failedAt time.Time
-	byClock  bool   // its break is one that the destination asked for, which sweeps don't count down
-	version  int64  // of the record that Status was last read from or written to
-	unsaved  bool   // Status is newer than that record, and it is up to a refresh to save it
-	inDoubt  Status // what the last write held: if that failed, it may have landed all the same
-	saving   bool   // a write is on its way to the store
-	touched  uint64 // the set's clock when version last changed
+	// opening is what it will become once its store has answered. Calls stop before that.
+	opening *Status
+	byClock bool   // its break is one that the destination asked for, which sweeps don't count down
+	version int64  // of the record that Status was last read from or written to
+	unsaved bool   // Status is newer than that record, and it is up to a refresh to save it
+	inDoubt Status // what the last write held: if that failed, it may have landed all the same
+	saving  bool   // a write is on its way to the store
+	touched uint64 // the set's clock when version last changed
 }
 
-func (c *circuit) enter(to Status) { c.Status, c.failures, c.byClock = to, 0, false }
+func (c *circuit) enter(to Status) { c.Status, c.failures, c.byClock = to, tally{}, false }
 
 // failing reports whether its failures still count toward a trip. A topic's lapse, because topics
 // come and go, and the success that ends them may be another sweeper's.
 func (c *circuit) failing(interval time.Duration) bool {
-	return c.failures > 0 && (c.Name.Kind != KindTopic || time.Since(c.failedAt) < time.Hour+interval)
+	return c.failures.count() > 0 && (c.Name.Kind != KindTopic || time.Since(c.failedAt) < time.Hour+interval)
 }
 
 // New returns a set in which every breaker is closed, until a [Set.Tick] reads the store.
@@ -111,6 +113,10 @@ func (s *Set) Report(ctx context.Context, p Permit, err error) {
 		return
 	}
 	failed := err != nil && s.counts(err)
+	var policy Policy
+	if failed {
+		policy = s.policy(p.Name)
+	}
 
 	s.mu.Lock()
 	c := s.circuits[p.Name]
@@ -120,11 +126,12 @@ func (s *Set) Report(ctx context.Context, p Permit, err error) {
 	}
 	c = s.circuit(p.Name)
 	if !failed {
-		c.failures = 0
+		c.failures.succeeded()
 	} else if c.State == Closed && !p.Trial {
-		c.failures, c.failedAt = c.failures+1, time.Now()
+		c.failures.failed(policy)
+		c.failedAt = time.Now()
 	}
-	from, failures := c.Status, c.failures
+	from, tooOften := c.Status, failed && c.failures.count() >= policy.Threshold
 	s.mu.Unlock()
 
 	switch {
@@ -132,9 +139,42 @@ func (s *Set) Report(ctx context.Context, p Permit, err error) {
 		s.open(ctx, from, trialFailed, err)
 	case p.Trial:
 		s.advance(ctx, from, event{signal: trialPassed})
-	case failures > 0 && failures >= s.policy(p.Name).Threshold:
-		s.open(ctx, from, failedTooOften, err)
+	case tooOften:
+		s.Open(ctx, p.Name, err)
 	}
+}
+
+// Open opens a closed breaker as if it had reached its threshold. Unlike [Set.Trip], it obeys the
+// breaker's policy, and works while the store is away.
+func (s *Set) Open(ctx context.Context, name Name, err error) {
+	now, cooldown := time.Now(), s.policy(name).Cooldown
+	s.mu.Lock()
+	c := s.circuit(name)
+	from := c.Status
+	if from.State != Closed || c.opening != nil {
+		s.mu.Unlock()
+		return
+	}
+	// A topic's dispatcher stops by itself, and takes an open breaker for one that has been stored.
+	if name.Kind != KindTopic {
+		c.opening = &Status{Name: name, State: Open, Since: now, Changed: now, NextTrial: now.Add(cooldown), Cause: failure.Text(err)}
+	}
+	s.mu.Unlock()
+
+	s.open(ctx, from, failedTooOften, err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.opening = nil
+}
+
+// Failures is how many failures now count toward opening a breaker.
+func (s *Set) Failures(name Name) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.circuits[name]; c != nil {
+		return c.failures.count()
+	}
+	return 0
 }
 
 // Tripped lists, by name, the breakers that this process knows not to be closed.
@@ -157,10 +197,14 @@ func (s *Set) Tripped() []Status {
 func (s *Set) Status(name Name) Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.circuits[name]; c != nil {
+	switch c := s.circuits[name]; {
+	case c == nil:
+		return closed(name)
+	case c.State == Closed && c.opening != nil:
+		return *c.opening
+	default:
 		return c.Status
 	}
-	return closed(name)
 }
 
 func (s *Set) circuit(name Name) *circuit {

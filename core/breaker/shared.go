@@ -151,7 +151,7 @@ func (s *Set) merge(records map[string]record.Of[stored], started uint64) (trans
 			}
 		case c.unsaved:
 			unsaved = append(unsaved, c.claim())
-		case c.State == Closed && c.version == 0 && !c.failing(s.sweep.Interval):
+		case c.State == Closed && c.version == 0 && c.opening == nil && !c.failing(s.sweep.Interval):
 			delete(s.circuits, name)
 		}
 	}

@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"maps"
+	"math"
+	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -15,7 +16,8 @@ import (
 )
 
 // DeadLetters keeps one consumer's dead letters in a broker. Each has its original body and headers,
-// and its label in further headers that start with "outfuse-dead-".
+// and its label in further headers that start with "outfuse-dead-". A message that goes there leaves
+// its key's order.
 type DeadLetters struct {
 	Publisher outbox.Publisher
 	// Topic is where they wait for their retry, and Source reads it.
@@ -46,16 +48,14 @@ const (
 	headerDue          = "outfuse-dead-due"
 )
 
+// brokerBox is a letterbox in a broker, which can keep no order.
 type brokerBox struct {
 	DeadLetters
 	subscription string
 }
 
-func (b brokerBox) Subscribe(ctx context.Context, r outbox.SubscribeRequest) (outbox.Subscription, error) {
-	return b.Source.Subscribe(ctx, r)
-}
-
-// open takes a message with no label, such as one that the broker itself sent there, as due now.
+// open takes the label out of a letter's headers. One with none, such as one that the broker itself
+// sent there, is due now.
 func (b brokerBox) open(d *outbox.Delivery) outbox.Label {
 	take := func(name string) string {
 		defer delete(d.Headers, name)
@@ -67,22 +67,25 @@ func (b brokerBox) open(d *outbox.Delivery) outbox.Label {
 	since, _ := time.Parse(time.RFC3339, take(headerSince))
 	due, _ := time.Parse(time.RFC3339, take(headerDue))
 	return outbox.Label{
+		State:     outbox.Dead,
 		Reason:    cmp.Or(outbox.Reason(take(headerReason)), outbox.ReasonUnknownType),
 		LastError: take(headerError), Attempts: int(attempts), ShelvedAt: since, Due: due,
 	}
 }
 
-// confirm has nothing to ask: a source reports its losses itself.
-func (brokerBox) confirm(context.Context, outbox.Receipt) error { return nil }
+func (b brokerBox) put(ctx context.Context, m outbox.Message, l outbox.Label) (outbox.Label, error) {
+	return l, b.publish(ctx, m, l)
+}
 
-func (b brokerBox) keep(ctx context.Context, l letter) error {
+func (b brokerBox) publish(ctx context.Context, m outbox.Message, l outbox.Label) error {
 	headers := make(map[string]string)
-	maps.Copy(headers, l.Headers)
+	maps.Copy(headers, m.Headers)
 	maps.Copy(headers, map[string]string{
-		headerSubscription: b.subscription, headerTopic: l.Topic, headerReason: string(l.Reason), headerError: cmp.Or(l.LastError, "none"),
+		headerSubscription: b.subscription, headerTopic: m.Topic, headerReason: string(l.Reason), headerError: cmp.Or(l.LastError, "none"),
 		headerAttempts: strconv.Itoa(l.Attempts), headerSince: l.ShelvedAt.UTC().Format(time.RFC3339Nano),
 	})
-	e := outbox.Entry{Message: l.Message, Position: positionOf(l.id), QueuedAt: time.Now()}
+	// A position of its own gives each letter a new dedup token, so that a broker doesn't swallow a retry.
+	e := outbox.Entry{Message: m, Position: 1 + rand.Int64N(math.MaxInt64), QueuedAt: time.Now()}
 	e.Topic, e.Headers = b.Quarantine, headers
 	if l.State == outbox.Dead {
 		e.Topic, headers[headerDue] = b.Topic, l.Due.UTC().Format(time.RFC3339Nano)
@@ -106,15 +109,8 @@ func (b brokerBox) keep(ctx context.Context, l letter) error {
 var errLetterRefused = errors.New("the broker won't take this message")
 
 // check can't tell without publishing something that would stay.
-func (brokerBox) check(context.Context) error { return nil }
+func (brokerBox) check(context.Context) (keepsOrder bool, _ error) { return false, nil }
 
-func (brokerBox) blamesTheLetter(_ context.Context, err error) bool {
+func (brokerBox) blamesTheMessage(_ context.Context, err error) bool {
 	return errors.Is(err, errLetterRefused)
-}
-
-// positionOf gives each letter a dedup token of its own, so that a broker doesn't swallow a retry.
-func positionOf(letterID string) int64 {
-	h := fnv.New64a()
-	h.Write([]byte(letterID))
-	return int64(h.Sum64()>>1 | 1)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/breaker"
+	"github.com/outfuse/outfuse/core/internal/local"
 	"github.com/outfuse/outfuse/core/internal/setting"
 	"github.com/outfuse/outfuse/core/observe"
 	"github.com/outfuse/outfuse/core/outbox"
@@ -28,12 +29,14 @@ type Config struct {
 
 	// Concurrency is how many handlers run at once. It defaults to 16.
 	Concurrency int
-	// Window is how many messages are held at once, running or waiting, and as many dead letters
-	// again. It bounds memory, and how far other keys can pass one that waits. It defaults to eight
-	// times Concurrency, and at least 32.
+	// Window is how many messages are held at once, running or waiting, and as many parked ones
+	// again. It bounds memory. It defaults to eight times Concurrency, and at least 32.
 	Window int
-	// Unordered runs messages of one key at once, and makes dead letters of those that fail.
+	// Unordered treats every message as if it had no key. It can't be used with [FromStore].
 	Unordered bool
+	// PassQuarantined lets a key go on past a quarantined message, which then leaves its key's order.
+	// By default the key's later messages wait until an operator replays, skips or drops it.
+	PassQuarantined bool
 	// Timeout bounds a handler through its context, unless that has its own. It defaults to 30 s.
 	Timeout time.Duration
 	// Grace is how long a handler may go on when the consumer stops or the broker takes its message
@@ -54,11 +57,10 @@ type Config struct {
 	// TTL quarantines a message that is still failing this long after its first failure. Only time
 	// in which this process ran with the message's breakers closed counts. It defaults to 1 h.
 	TTL time.Duration
-	// MaxRedeliveries is how often the broker may redeliver a message before the consumer takes it out
-	// of the broker's reach: on arrival it becomes a dead letter, is retried from there, and leaves its
-	// key's order. It defaults to 10. Where the source knows the broker's limit, at most half of that is used.
+	// MaxRedeliveries is how often the broker may redeliver a message before the consumer parks it, out of
+	// the broker's reach. It defaults to 10. Where the source knows the broker's limit, at most half of that is used.
 	MaxRedeliveries int
-	// DeadLetters, if set, keeps dead letters in a broker, and not on the store's shelf.
+	// DeadLetters, if set, keeps dead letters in a broker, and not in the store. They then leave their key's order.
 	DeadLetters *DeadLetters
 
 	// InboxRetention is how long [Once] remembers an id. It defaults to 7 days.
@@ -76,8 +78,8 @@ type Mode int
 const (
 	// Pause stops taking messages, so that they stay in the broker and in order.
 	Pause Mode = iota
-	// DeadLetter sets aside the messages that need the dependency, so that other types go on.
-	// Any message that fails is then set aside too, and leaves its key's order.
+	// DeadLetter parks the messages that need the dependency, and the later ones of their keys, so
+	// that the rest go on.
 	DeadLetter
 )
 
@@ -86,7 +88,8 @@ const (
 type BreakerConfig struct {
 	// Store holds its state. It defaults to the consumer's.
 	Store breaker.Store
-	// Threshold is how many different messages must fail in a row. It defaults to 5.
+	// Threshold is how many different messages must fail in a row. It defaults to 5. Those that are
+	// [Permanent] don't count, but 1,000 messages parked for failures, with no success between, open it too.
 	Threshold int
 	// Cooldown is how long it stays open before a trial. It defaults to 30 s.
 	Cooldown time.Duration
@@ -98,7 +101,7 @@ type BreakerConfig struct {
 	Hooks breaker.Hooks
 }
 
-func (c Config) withDefaults(store Store) (Config, error) {
+func (c Config) withDefaults(store Store, source outbox.Source) (Config, error) {
 	errs := []error{
 		setting.Name("Name", c.Name),
 		setting.Default("Concurrency", &c.Concurrency, 16, 1),
@@ -120,6 +123,15 @@ func (c Config) withDefaults(store Store) (Config, error) {
 	}
 	if c.WhileOpen != Pause && c.WhileOpen != DeadLetter {
 		errs = append(errs, fmt.Errorf("WhileOpen is %d, but must be Pause or DeadLetter", c.WhileOpen))
+	}
+	if source == nil {
+		errs = append(errs, errors.New("a source is required"))
+	}
+	if s, ok := source.(local.Source); ok {
+		errs = append(errs, s.Validate())
+		if c.Unordered {
+			errs = append(errs, errors.New("a topic in the store can't be read Unordered: add its messages with no key instead"))
+		}
 	}
 	if c.DeadLetters != nil {
 		errs = append(errs, c.DeadLetters.check())

@@ -1,7 +1,8 @@
 // Package consumer hands a subscription's messages to handlers, and survives the outage of what
 // those call. When a dependency's breaker opens, the consumer pauses, keeps every message, and goes
 // on by itself once a trial has passed. A message that fails by its own fault is retried, and then
-// quarantined for an operator.
+// quarantined for an operator. Meanwhile it is parked in the store, where the later messages of its
+// key wait behind it, so that order holds and other keys go on.
 //
 //	email, err := guard.New("email", store, guard.Config{})
 //	c, err := consumer.New(store, source, consumer.Config{
@@ -22,11 +23,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/internal/activity"
 	"github.com/outfuse/outfuse/core/internal/circuit"
 	"github.com/outfuse/outfuse/core/internal/failure"
+	"github.com/outfuse/outfuse/core/internal/local"
 	"github.com/outfuse/outfuse/core/internal/notify"
+	"github.com/outfuse/outfuse/core/internal/parking"
+	"github.com/outfuse/outfuse/core/internal/reserved"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -44,114 +50,158 @@ type Store interface {
 	Check(ctx context.Context) error
 }
 
-// Consumer reads one subscription. Any number of processes can run one with the same name.
-type Consumer struct {
-	cfg     Config
-	log     *slog.Logger
-	store   Store
-	source  outbox.Source
-	letters letterbox
-	own     *circuit.Circuit // the subscription's breaker
-	routes  *routes
-
-	reporter *activity.Reporter
-	notifier *notify.Notifier
-
-	running  atomic.Bool
-	slots    chan struct{} // one for each handler that is running
-	doubting atomic.Int64  // the jobs that wait for a verdict
-	expiries chan expirer
-	ledger   ledger
-	faults   faults
-	counts   counts
+// FromStore returns a source that reads a topic straight from the outbox, with no broker. Processes
+// that read it under one name share it by key.
+//
+// From a consumer's first run on, the topic is reserved for it: sweepers leave the topic alone, even
+// while that consumer is down, and no other subscription can read it. Package admin can reserve it
+// sooner, and release it.
+func FromStore(store outbox.Store, topic string) outbox.Source {
+	return local.Source{Store: store, Topic: topic}
 }
 
-// New returns a consumer, without touching the store or the source. The store keeps dead letters and
+// Consumer reads one subscription. Any number of processes can run one with the same name.
+type Consumer struct {
+	parts    *parts
+	source   outbox.Source
+	reporter *activity.Reporter
+	running  atomic.Bool
+}
+
+// parts is what a consumer is made of, and lends to each of its sessions. Nothing in it is ever replaced.
+type parts struct {
+	cfg   *Config
+	log   *slog.Logger
+	store Store
+	lot   parking.Lot
+	own   *circuit.Circuit // the subscription's breaker
+
+	routes   *routes
+	gate     *gate
+	runner   *runner
+	parker   *parker
+	revisits *revisits
+	faults   *faults
+	counts   *counts
+}
+
+// New returns a consumer, without touching the store or the source. The store keeps parked messages and
 // the subscription's breaker. It may be nil if [Config.DeadLetters] is set.
 func New(store Store, source outbox.Source, cfg Config) (*Consumer, error) {
-	cfg, err := cfg.withDefaults(store)
-	if source == nil {
-		err = errors.Join(errors.New("a source is required"), err)
-	}
+	cfg, err := cfg.withDefaults(store, source)
 	if err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
-	c := &Consumer{
-		cfg: cfg, log: cfg.Logger.With("subscription", cfg.Name), store: store, source: source,
-		slots: make(chan struct{}, cfg.Concurrency), expiries: make(chan expirer, len(cfg.Handlers)),
-	}
-	if cfg.DeadLetters != nil {
-		c.letters = brokerBox{DeadLetters: *cfg.DeadLetters, subscription: cfg.Name}
-	} else {
-		c.letters = newShelfBox(store, cfg.Name, min(cfg.RetryDelay, time.Second))
-	}
-	b := cfg.Breaker
-	c.reporter = activity.NewReporter(b.Store, breaker.Subscription(cfg.Name), c.log)
-	c.notifier = notify.New(cfg.Observers, c.reporter.Observer(), c.log)
-	c.own, err = circuit.New(circuit.Config{
-		Name: breaker.Subscription(cfg.Name), Store: b.Store, Failures: b.Threshold, Window: b.Threshold,
-		Cooldown: b.Cooldown, Backoff: b.Backoff, Manual: b.Manual, Hooks: c.notifier.Hooks(b.Hooks), Logger: cfg.Logger,
+	b, log := cfg.Breaker, cfg.Logger.With("subscription", cfg.Name)
+	reporter := activity.NewReporter(b.Store, breaker.Subscription(cfg.Name), log)
+	notifier := notify.New(cfg.Observers, reporter.Observer(), log)
+	own, err := circuit.New(circuit.Config{
+		Name: breaker.Subscription(cfg.Name), Store: b.Store, Failures: b.Threshold,
+		Cooldown: b.Cooldown, Backoff: b.Backoff, Manual: b.Manual, Hooks: notifier.Hooks(b.Hooks), Logger: cfg.Logger,
 	})
-	c.routes = newRoutes(cfg, c.own)
-	return c, err
+	if err != nil {
+		return nil, fmt.Errorf("consumer: %w", err)
+	}
+	return &Consumer{parts: assemble(&cfg, log, store, own, notifier), source: source, reporter: reporter}, nil
 }
 
+func assemble(cfg *Config, log *slog.Logger, store Store, own *circuit.Circuit, notifier *notify.Notifier) *parts {
+	lot, routes, faults, counts := parking.Lot{Shelf: store, Subscription: cfg.Name}, newRoutes(cfg), &faults{log: log}, new(counts)
+	var box letterbox = storeBox{lot}
+	if cfg.DeadLetters != nil {
+		box = brokerBox{DeadLetters: *cfg.DeadLetters, subscription: cfg.Name}
+	}
+	gate := newGate(cfg, own, routes)
+	runner := &runner{
+		cfg: cfg, log: log, own: own, gate: gate, judge: judge{cfg}, orders: store, notifier: notifier, counts: counts,
+		expiries: &expiries{orders: make(chan expirer, len(cfg.Handlers)), log: log}, seats: semaphore.NewWeighted(int64(cfg.Concurrency)),
+	}
+	parker := &parker{
+		cfg: cfg, log: log, box: box, own: own, orders: store, notifier: notifier, faults: faults, counts: counts,
+		calls: semaphore.NewWeighted(callsAtOnce),
+	}
+	revisits := &revisits{
+		cfg: cfg, lot: lot, gate: gate, faults: faults,
+		poll: make(chan struct{}, 1), freed: make(chan struct{}, 1), visiting: make(map[string]bool),
+	}
+	revisits.visitor = &visitor{cfg: cfg, lot: lot, routes: routes, runner: runner, parker: parker, faults: faults, revisits: revisits}
+	return &parts{
+		cfg: cfg, log: log, store: store, lot: lot, own: own,
+		routes: routes, gate: gate, runner: runner, parker: parker, revisits: revisits, faults: faults, counts: counts,
+	}
+}
+
+var errRunning = errors.New("consumer: it is running already")
+
 // Run consumes until ctx ends, and then returns nil once each message has finished or gone back to
-// the broker. It waits out a store or broker that is down, and fails only for an unusable schema.
+// its source. It waits out a store or broker that is down. It fails only for an unusable schema, or
+// for a topic in the store that another subscription reads.
 func (c *Consumer) Run(ctx context.Context) error {
 	if c.running.Swap(true) {
-		return errors.New("consumer: it is running already")
+		return errRunning
 	}
 	defer c.running.Store(false)
 	if err := c.awaitStore(ctx); err != nil {
 		return fmt.Errorf("consumer: %w", err)
 	}
+	p := c.parts
 	// The breakers may have a store of their own. Without a look at it, an operator's hold would go unseen.
-	c.persist(ctx, "read the breakers", c.own.Load)
+	p.faults.persist(ctx, "read the breakers", p.own.Load)
+	// Each start uses up one of the broker's deliveries, so it waits until messages could be parked.
+	p.parker.awaitLetterbox(ctx)
+	p.gate.review()
 
 	defer c.reporter.Flush(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() { c.reporter.Run(ctx) })
-	for _, g := range c.routes.guards() {
+	for _, g := range p.routes.guards() {
 		wg.Go(func() { _ = g.Run(ctx) })
 	}
-	wg.Go(func() { c.routes.watch(ctx) })
-	wg.Go(func() { c.expireInboxes(ctx) })
-	wg.Go(func() {
-		c.serve(ctx, feed{name: "messages", source: c.source, wanted: c.routes.wantMessages, fromBroker: true})
-	})
-	wg.Go(func() {
-		c.serve(ctx, feed{name: "dead letters", source: c.letters, wanted: c.routes.wantLetters, letters: true, fromBroker: c.cfg.DeadLetters != nil})
-	})
+	wg.Go(func() { p.gate.watch(ctx) })
+	wg.Go(func() { p.runner.expiries.run(ctx) })
+	wg.Go(func() { p.serve(ctx, feed{name: "messages", source: c.source}) })
+	if letters := p.cfg.DeadLetters; letters != nil {
+		wg.Go(func() { p.serve(ctx, feed{name: "dead letters", source: letters.Source, letters: true}) })
+	} else {
+		wg.Go(func() { p.revisits.run(ctx) })
+	}
 	wg.Wait()
 	return nil
 }
 
 // awaitStore keeps a consumer that was stopped from starting, just because its store is away.
-func (c *Consumer) awaitStore(ctx context.Context) (schemaErr error) {
-	if c.store == nil {
-		return nil
-	}
-	c.persist(ctx, "reach the store", func(ctx context.Context) error {
-		err := c.store.Check(ctx)
-		if outbox.RisksOnly(err, outbox.RiskOrder) {
-			return nil // that is the order of the outbox's queue, which a consumer doesn't read
+func (c *Consumer) awaitStore(ctx context.Context) (hopeless error) {
+	c.parts.faults.persist(ctx, "reach the store", func(ctx context.Context) error {
+		err := c.checkStore(ctx)
+		if source, ok := c.source.(local.Source); ok && err == nil {
+			err = source.Reserve(ctx, c.Name())
 		}
-		if errors.Is(err, outbox.ErrSchema) {
-			schemaErr, err = err, nil
+		if errors.Is(err, outbox.ErrSchema) || errors.Is(err, reserved.ErrTaken) {
+			hopeless, err = err, nil
 		}
 		return err
 	})
-	return schemaErr
+	return hopeless
+}
+
+func (c *Consumer) checkStore(ctx context.Context) error {
+	if c.parts.store == nil {
+		return nil
+	}
+	err := c.parts.store.Check(ctx)
+	if outbox.RisksOnly(err, outbox.RiskOrder) {
+		return nil // that is the order of the outbox's queue, which a source checks for itself if it reads that
+	}
+	return err
 }
 
 // Name is the subscription's.
-func (c *Consumer) Name() string { return c.cfg.Name }
+func (c *Consumer) Name() string { return c.parts.cfg.Name }
 
 // Alive returns an error unless [Consumer.Run] is in progress. One that is paused is alive.
 func (c *Consumer) Alive() error {
 	if !c.running.Load() {
-		return fmt.Errorf("the consumer of %q is not running", c.cfg.Name)
+		return fmt.Errorf("the consumer of %q is not running", c.Name())
 	}
 	return nil
 }
@@ -159,25 +209,32 @@ func (c *Consumer) Alive() error {
 // Stats is what a consumer has done since it was made, and how it is doing.
 type Stats struct {
 	Handled, Failed int64
-	// DeadLettered counts a message once, however often its retries fail.
+	// DeadLettered is how many were parked to be tried later. It counts a message once, however often its retries fail.
 	DeadLettered, Quarantined, Skipped int64
 	// Paused is set while a breaker keeps it from taking messages.
 	Paused bool
-	// Fault is why it can't receive, acknowledge, or write a dead letter, or nil if it can.
+	// Fault is why it can't receive, acknowledge or park a message, or nil if it can.
 	Fault error
 }
 
 type counts struct {
 	handled, failed, deadLettered, quarantined, skipped atomic.Int64
+	// fruitless is how many messages failures have parked since the last success.
+	fruitless atomic.Int64
+}
+
+func (n *counts) succeeded() {
+	n.handled.Add(1)
+	n.fruitless.Store(0)
 }
 
 // Stats is safe to call at any time.
 func (c *Consumer) Stats() Stats {
-	n := &c.counts
+	n := c.parts.counts
 	return Stats{
 		Handled: n.handled.Load(), Failed: n.failed.Load(),
 		DeadLettered: n.deadLettered.Load(), Quarantined: n.quarantined.Load(), Skipped: n.skipped.Load(),
-		Paused: !c.routes.wantMessages(), Fault: c.faults.joined(),
+		Paused: c.parts.gate.isPaused(), Fault: c.parts.faults.joined(),
 	}
 }
 
@@ -186,6 +243,16 @@ func bounded(ctx context.Context, f func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return failure.Catch(func() error { return f(ctx) })
+}
+
+// withGrace returns a context that ends some time after ctx does.
+func withGrace(ctx context.Context, grace time.Duration) (_ context.Context, end func()) {
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		sleep(lasting, grace)
+		cancel()
+	})
+	return lasting, func() { stop(); cancel() }
 }
 
 // sleep reports false if ctx ends first.

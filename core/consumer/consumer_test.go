@@ -118,7 +118,7 @@ func TestUnknownTypes(t *testing.T) {
 	for _, skip := range []bool{false, true} {
 		virtually(t, func(t *testing.T, r *rig) {
 			r.send(1, 1, typed("new"), poison)
-			r.send(1, 1, typed("paid"))
+			r.send(1, 0, typed("paid"))
 			handlers := r.failing(nil)
 			handlers[0].Type = "paid"
 			c := r.start(consumer.Config{Handlers: handlers, SkipUnknown: skip})

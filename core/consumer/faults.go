@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -18,27 +19,29 @@ const (
 
 // faults are the things that a consumer is failing to do.
 type faults struct {
+	log *slog.Logger
+
 	mu     sync.Mutex
 	causes map[*task]error
 }
 
 // task is something that is tried until it works.
 type task struct {
-	consumer *Consumer
-	what     string
-	delay    time.Duration // under the faults' lock
+	faults *faults
+	what   string
+	delay  time.Duration // under the faults' lock
 }
 
-func (c *Consumer) newTask(what string) *task { return &task{consumer: c, what: what} }
+func (f *faults) newTask(what string) *task { return &task{faults: f, what: what} }
 
 // failed makes the fault visible, and returns how long to back off. It logs once for a run of
 // failures, and of many tasks that fail alike, only the first.
 func (t *task) failed(err error) time.Duration {
-	f := &t.consumer.faults
+	f := t.faults
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.has(t.what) {
-		t.consumer.log.Error("can't "+t.what+"; trying again", "error", err)
+		f.log.Error("can't "+t.what+"; trying again", "error", err)
 	}
 	if f.causes == nil {
 		f.causes = make(map[*task]error)
@@ -53,13 +56,13 @@ func (t *task) worked() { t.end(true) }
 func (t *task) abandon() { t.end(false) }
 
 func (t *task) end(worked bool) {
-	f := &t.consumer.faults
+	f := t.faults
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	failing := f.causes[t] != nil
 	delete(f.causes, t)
 	if t.delay = 0; worked && failing && !f.has(t.what) {
-		t.consumer.log.Info("can " + t.what + " again")
+		f.log.Info("can " + t.what + " again")
 	}
 }
 
@@ -87,18 +90,18 @@ func (f *faults) joined() error {
 	return errors.Join(causes...)
 }
 
-// persist calls try until it works or ctx ends.
-func (c *Consumer) persist(ctx context.Context, what string, try func(context.Context) error) {
-	t := c.newTask(what)
+// persist calls try, at least once, until it works or ctx ends. It reports whether it worked.
+func (f *faults) persist(ctx context.Context, what string, try func(context.Context) error) bool {
+	t := f.newTask(what)
 	for {
 		err := bounded(ctx, try)
 		if err == nil {
 			t.worked()
-			return
+			return true
 		}
 		if ctx.Err() != nil || !sleep(ctx, t.failed(err)) {
 			t.abandon()
-			return
+			return false
 		}
 	}
 }

@@ -1,10 +1,13 @@
 package consumer
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/outfuse/outfuse/core/breaker"
@@ -12,174 +15,213 @@ import (
 	"github.com/outfuse/outfuse/core/internal/circuit"
 )
 
-// gate is where a route's messages wait for its breakers, and where one is picked as their trial.
+// gate is where a subscription's messages wait for its breakers, and where one is picked as a trial.
 type gate struct {
-	own      *circuit.Circuit
-	guards   []*guard.Guard
-	mode     Mode
+	mode   Mode
+	own    *circuit.Circuit
+	routes *routes
+	// patience is how long a trial waits for a message that has never failed.
 	patience time.Duration
+	// state is as of the last review.
+	state atomic.Pointer[gateState]
 
-	mu       sync.Mutex
-	waiting  []*waiter
-	scouting bool
-	// settleAt is when a message that has failed before will do as a trial. It is zero unless one is due.
+	mu      sync.Mutex
+	waiting []*waiter // in the order they came
+	trying  bool
+	// settleAt is when a message that has failed will do as a trial. It is zero unless one is due.
 	settleAt time.Time
-	clock    stopwatch
 }
 
-func newGate(cfg Config, own *circuit.Circuit, guards []*guard.Guard) *gate {
-	return &gate{own: own, guards: guards, mode: cfg.WhileOpen, patience: min(cfg.RetryDelay, time.Second)}
+// gateState sums up the breakers of all routes.
+type gateState struct {
+	// paused is set while a breaker that stops the subscription is in its break, and no other wants a trial.
+	paused bool
+	// lacksTrial is set if a breaker wants a trial, and every message in hand has failed before.
+	lacksTrial bool
+	// allDiverted is set if every message would only be parked.
+	allDiverted bool
 }
 
-// position is what all of a gate's breakers allow, from the most to the least.
-type position int
+func newGate(cfg *Config, own *circuit.Circuit, routes *routes) *gate {
+	g := &gate{mode: cfg.WhileOpen, own: own, routes: routes, patience: min(cfg.RetryDelay, time.Second)}
+	g.state.Store(new(gateState))
+	return g
+}
+
+// entry is what a route's breakers allow.
+type entry int
 
 const (
-	flowing position = iota
-	// trialDue means that each is closed, or wants a trial.
-	trialDue
-	// diverted means that messages become dead letters.
-	diverted
-	shut
+	enter entry = iota
+	// enterAsTrial means that each is closed or wants a trial, for which one message is picked.
+	enterAsTrial
+	// divert parks the message, in DeadLetter mode.
+	divert
+	stay
 )
 
-// view is a gate's position, and the cause if it is diverted.
-type view struct {
-	position position
-	cause    *guard.OpenError
-	// ownClosed is set if the subscription's breaker is.
-	ownClosed bool
+// look says what a message may do now, and with divert, why.
+func (g *gate) look(r *route) (entry, *guard.OpenError) {
+	e, refusal := g.lookAtBreakers(r)
+	if e == enter && g.state.Load().paused {
+		return stay, nil // another route's breaker stops the whole subscription
+	}
+	return e, refusal
 }
 
-func (g *gate) look() view {
-	own := g.own.Status()
-	v := view{ownClosed: own.State == breaker.Closed}
-	switch {
-	case g.own.Due(own):
-		v.position = trialDue
-	case !v.ownClosed:
-		return view{position: shut}
+// flows reports whether no pause concerns a route's messages, so that they may be parked. The route may be nil.
+func (g *gate) flows(r *route) bool {
+	if g.mode == DeadLetter {
+		r = nil // its dependencies pause nothing
 	}
-	for _, dependency := range g.guards {
+	return g.admits(r)
+}
+
+// admits reports whether all of a route's breakers are closed. With nil, only the subscription's counts.
+func (g *gate) admits(r *route) bool {
+	e, _ := g.look(cmp.Or(r, new(route)))
+	return e == enter
+}
+
+func (g *gate) lookAtBreakers(r *route) (e entry, _ *guard.OpenError) {
+	switch own := g.own.Status(); {
+	case g.own.Due(own):
+		e = enterAsTrial
+	case own.State != breaker.Closed:
+		return stay, nil
+	}
+	for _, dependency := range r.guards {
 		if dependency.Status().State == breaker.Closed {
 			continue
 		}
-		v.position = trialDue
-		if cause, open := errors.AsType[*guard.OpenError](dependency.Ready()); open && g.mode == Pause {
-			return view{position: shut}
+		e = enterAsTrial
+		if refusal, open := errors.AsType[*guard.OpenError](dependency.Ready()); open && g.mode == Pause {
+			return stay, nil
 		} else if open {
-			return view{position: diverted, cause: cause}
+			return divert, refusal
 		}
 	}
-	return v
+	return e, nil
+}
+
+// isPaused doesn't rely on the last review, since there is none while the consumer isn't running.
+func (g *gate) isPaused() (paused bool) {
+	for _, r := range g.routes.list() {
+		switch e, _ := g.lookAtBreakers(r); e {
+		case enterAsTrial:
+			return false
+		case stay:
+			paused = true
+		case enter, divert:
+		}
+	}
+	return paused
 }
 
 type waiter struct {
+	route    *route
 	failedAt time.Time
-	// released gets the view under which it may go: with trialDue, as the scout.
-	released chan view
+	// released gets true if it has been picked as the trial.
+	released chan bool
 }
 
-func (g *gate) join(failedAt time.Time) *waiter {
-	w := &waiter{failedAt: failedAt, released: make(chan view, 1)}
+// wait returns once the message should look again. If it is the trial, the caller must end that.
+func (g *gate) wait(ctx context.Context, j *job, interrupt <-chan struct{}) (isTrial, ok bool) {
+	w := &waiter{route: j.route, failedAt: j.failedAt(), released: make(chan bool, 1)}
 	g.mu.Lock()
-	defer g.mu.Unlock()
 	g.waiting = append(g.waiting, w)
-	return w
-}
-
-// leave is for a waiter that gives up, and may have been picked at that very moment.
-func (g *gate) leave(w *waiter) {
+	g.mu.Unlock()
+	select {
+	case isTrial = <-w.released:
+		return isTrial, true
+	case <-ctx.Done():
+	case <-j.lost:
+	case <-interrupt:
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.waiting = slices.DeleteFunc(g.waiting, func(other *waiter) bool { return other == w })
-	if len(w.released) > 0 && (<-w.released).position == trialDue {
-		g.scouting = false
+	g.remove(w)
+	if len(w.released) > 0 && <-w.released { // it was picked at that very moment
+		g.trying = false
 	}
+	return false, false
 }
 
-func (g *gate) scoutReturned() {
+func (g *gate) remove(w *waiter) {
+	g.waiting = slices.DeleteFunc(g.waiting, func(other *waiter) bool { return other == w })
+}
+
+func (g *gate) endTrial() {
 	g.mu.Lock()
-	g.scouting = false
+	g.trying = false
 	g.mu.Unlock()
 	g.review()
 }
 
-func (g *gate) review() {
-	v := g.look()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.clock.set(v.position == flowing)
-	if v.position != trialDue {
-		g.settleAt = time.Time{}
+// watch reviews the breakers until ctx ends.
+func (g *gate) watch(ctx context.Context) {
+	for sleep(ctx, lookEvery) {
+		g.review()
 	}
-	switch v.position {
-	case flowing, diverted:
-		for _, w := range g.waiting {
-			w.released <- v
-		}
-		g.waiting = nil
-	case trialDue:
-		g.pickScout(v)
-	case shut:
+	for _, r := range g.routes.list() {
+		r.setClosed(false)
 	}
 }
 
-// pickScout lets messages take turns. One that has failed before waits a moment,
-// for a better one to arrive or to be picked by another gate or process, so that a poison message
-// can't be the trial every time.
-func (g *gate) pickScout(v view) {
+// review lets through the messages whose breakers allow it.
+func (g *gate) review() {
+	routes := g.routes.list()
+	entries, counts := make(map[*route]entry, len(routes)), make(map[entry]int)
+	for _, r := range routes {
+		e, _ := g.lookAtBreakers(r)
+		r.setClosed(e == enter)
+		entries[r] = e
+		counts[e]++
+	}
+	state := gateState{
+		paused:      counts[stay] > 0 && counts[enterAsTrial] == 0,
+		allDiverted: counts[divert] == len(routes),
+	}
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var candidates []*waiter
+	g.waiting = slices.DeleteFunc(g.waiting, func(w *waiter) bool {
+		e := entries[w.route]
+		if e == enterAsTrial {
+			candidates = append(candidates, w)
+		}
+		goes := e == divert || e == enter && !state.paused
+		if goes {
+			w.released <- false
+		}
+		return goes
+	})
+	if counts[enterAsTrial] == 0 {
+		g.settleAt = time.Time{}
+	} else if !g.trying {
+		state.lacksTrial = g.pickTrial(candidates)
+	}
+	g.state.Store(&state)
+}
+
+// pickTrial keeps a bad message from being every trial. It takes the newest that has never failed,
+// since a run of bad ones may lie ahead of that. If there is none, it waits a moment for one to arrive, here or
+// in another process, and then takes the one that failed longest ago. It reports whether it would like more to choose from.
+func (g *gate) pickTrial(candidates []*waiter) (lacksOne bool) {
 	if g.settleAt.IsZero() {
 		g.settleAt = time.Now().Add(g.patience/2 + rand.N(g.patience/2))
 	}
-	if g.scouting || len(g.waiting) == 0 {
-		return
+	if len(candidates) == 0 {
+		return true
 	}
-	best := slices.MinFunc(g.waiting, func(a, b *waiter) int { return a.failedAt.Compare(b.failedAt) })
-	if !best.failedAt.IsZero() && time.Now().Before(g.settleAt) {
-		return
+	slices.Reverse(candidates)
+	best := slices.MinFunc(candidates, func(a, b *waiter) int { return a.failedAt.Compare(b.failedAt) })
+	lacksOne = !best.failedAt.IsZero()
+	if !lacksOne || !time.Now().Before(g.settleAt) {
+		g.remove(best)
+		g.trying = true
+		best.released <- true
 	}
-	g.waiting = slices.DeleteFunc(g.waiting, func(w *waiter) bool { return w == best })
-	g.scouting = true
-	best.released <- v
-}
-
-type demand int
-
-const (
-	wantsMore demand = iota
-	// wantsScout has a trial due, and only messages that have failed. It outweighs another gate's pause.
-	wantsScout
-	indifferent
-	wantsPause
-)
-
-func (g *gate) demand() demand {
-	v := g.look()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	hasScout := g.scouting || slices.ContainsFunc(g.waiting, func(w *waiter) bool { return w.failedAt.IsZero() })
-	switch {
-	case v.position == trialDue && !hasScout && len(g.waiting) > 0:
-		return wantsScout
-	case v.position == flowing, v.position == trialDue && !hasScout:
-		return wantsMore
-	case v.position == diverted, g.mode == DeadLetter && v.ownClosed:
-		return indifferent
-	default:
-		return wantsPause
-	}
-}
-
-func (g *gate) restart() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.clock = stopwatch{}
-}
-
-// age is for how long the gate has been seen to flow since then.
-func (g *gate) age(since time.Time) time.Duration {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.clock.since(since)
+	return lacksOne
 }

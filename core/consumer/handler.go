@@ -30,7 +30,7 @@ type Handler struct {
 type HandlerFunc func(ctx context.Context, m outbox.Message) error
 
 // Permanent marks err as the message's own fault, which no retry can mend, so that the message is
-// quarantined. It returns nil for nil.
+// quarantined at once. It returns nil for nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil

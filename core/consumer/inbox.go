@@ -3,9 +3,11 @@ package consumer
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
+	"github.com/outfuse/outfuse/core/internal/local"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -18,6 +20,9 @@ const (
 // id. So what it writes through tx happens once, however often the message is delivered, and the
 // messages that it adds to the outbox commit with that. Calls to other services can still repeat.
 //
+// If the consumer reads [FromStore], and that is the same store, the transaction also takes the
+// message off the queue. So nothing that must happen may follow it in the handler.
+//
 // A CloudEvent is known by its source and id together. A message that came with no id is
 // quarantined, since its duplicates can't be told.
 //
@@ -25,7 +30,7 @@ const (
 func Once[Tx any](inbox outbox.Inbox[Tx], handle func(ctx context.Context, tx Tx, m outbox.Message) error) HandlerFunc {
 	var expired atomic.Pointer[time.Time]
 	return func(ctx context.Context, m outbox.Message) error {
-		c, ok := ctx.Value(consumerKey{}).(*Consumer)
+		c, ok := ctx.Value(inboxKey{}).(inboxTerms)
 		if !ok {
 			return errors.New("consumer: a handler made by Once needs the context that a consumer gives it")
 		}
@@ -33,7 +38,7 @@ func Once[Tx any](inbox outbox.Inbox[Tx], handle func(ctx context.Context, tx Tx
 			return errNoID
 		}
 		if last := expired.Load(); (last == nil || time.Since(*last) >= expireEvery) && expired.CompareAndSwap(last, new(time.Now())) {
-			c.orderExpiry(inbox)
+			c.expiries.order(inbox)
 		}
 
 		var handlerErr error
@@ -48,10 +53,14 @@ func Once[Tx any](inbox outbox.Inbox[Tx], handle func(ctx context.Context, tx Tx
 			}
 			entry.ID = id
 		}
-		_, err := inbox.Once(ctx, entry, func(ctx context.Context, tx Tx) error {
+		entry.Pending = c.loan.Take(inbox)
+		committed, err := inbox.Once(ctx, entry, func(ctx context.Context, tx Tx) error {
 			handlerErr = handle(ctx, tx, m)
 			return handlerErr
 		})
+		if entry.Pending != nil && (err == nil || handlerErr != nil) { // after any other error, nobody knows
+			c.loan.Taken(committed)
+		}
 		if err != nil && handlerErr == nil {
 			return &inboxError{err}
 		}
@@ -66,7 +75,14 @@ func OnceJSON[Tx, T any](inbox outbox.Inbox[Tx], handle func(ctx context.Context
 	})
 }
 
-type consumerKey struct{}
+// inboxTerms is what [Once] finds in a handler's context, under an inboxKey.
+type inboxTerms struct {
+	cfg      *Config
+	expiries *expiries
+	loan     *local.Loan
+}
+
+type inboxKey struct{}
 
 // inboxError is the store's failure and not the handler's, so it is not presumed to be the message's.
 type inboxError struct{ err error }
@@ -79,21 +95,27 @@ type expirer interface {
 	ExpireInbox(ctx context.Context, r outbox.ExpireRequest) (int, error)
 }
 
-func (c *Consumer) orderExpiry(inbox expirer) {
+// expiries clears old ids out of inboxes, off the path of the handlers that ask for it.
+type expiries struct {
+	orders chan expirer
+	log    *slog.Logger
+}
+
+func (e *expiries) order(inbox expirer) {
 	select {
-	case c.expiries <- inbox:
+	case e.orders <- inbox:
 	default: // it will be ordered again
 	}
 }
 
-func (c *Consumer) expireInboxes(ctx context.Context) {
+func (e *expiries) run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case inbox := <-c.expiries:
+		case inbox := <-e.orders:
 			if err := expire(ctx, inbox); err != nil && ctx.Err() == nil {
-				c.log.Warn("can't expire old ids from the inbox", "error", err)
+				e.log.Warn("can't expire old ids from the inbox", "error", err)
 			}
 		}
 	}

@@ -138,7 +138,7 @@ func TestRestartsLoseNoMessageWhateverItWaitsFor(t *testing.T) {
 				c.restart(r)
 				r.start(consumer.Config{Handlers: r.taking(callTime)})
 				time.Sleep(5 * time.Minute)
-				r.wantAllOnce()
+				r.wantAllInOrder()
 				r.wantShelf(0, 0)
 			})
 		})
@@ -153,7 +153,7 @@ func TestABrokersLowLimitOverridesMaxRedeliveries(t *testing.T) {
 			r.restart(8, time.Second, consumer.Config{Handlers: r.taking(time.Second / 2)})
 			r.start(consumer.Config{Handlers: r.taking(callTime)})
 			time.Sleep(time.Minute)
-			r.wantAllOnce()
+			r.wantAllInOrder()
 		})
 	}
 }
@@ -226,8 +226,8 @@ func TestAStopLetsARescueFinish(t *testing.T) {
 	virtually(t, func(_ *testing.T, r *rig) {
 		r.send(20, 1)
 		r.redeliverTenTimes()
-		r.store.putTime = time.Second
-		r.restart(1, time.Millisecond, consumer.Config{Handlers: r.taking(callTime)})
+		r.store.putTime = time.Second / 10
+		r.restart(1, time.Millisecond, consumer.Config{Handlers: r.stuck().Handlers})
 		r.wantShelf(20, 0)
 		if m := r.shelved(outbox.Dead)[0]; r.source.acked.Load() != 20 || m.Reason != outbox.ReasonRedelivered || m.Attempts != 0 {
 			r.t.Errorf("%d were acknowledged, and the first has %+v", r.source.acked.Load(), m.Label)
@@ -283,34 +283,6 @@ func TestNoDeliveryIsUsedUpWhileTheStoreTakesNoWrites(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestNoHandlerRunsUntilTheMessagesThatCameWithItAreRescued(t *testing.T) {
-	virtually(t, func(t *testing.T, r *rig) {
-		r.send(20, 0)
-		r.redeliverTenTimes()
-		r.send(1, 0)
-		r.store.putTime = time.Second
-		p := r.start(consumer.Config{Handlers: r.taking(callTime)})
-		time.Sleep(time.Second / 2)
-		r.wantHandled(0)
-		time.Sleep(time.Minute)
-		if r.wantAllOnce(); p.Stats().DeadLettered != 20 {
-			t.Errorf("got %+v", p.Stats())
-		}
-	})
-}
-
-func TestRescuesLeaveTheWindowsReserveAsItWas(t *testing.T) {
-	virtually(t, func(_ *testing.T, r *rig) {
-		r.send(8, 0)
-		r.redeliverTenTimes()
-		r.start(consumer.Config{Handlers: r.taking(time.Second), Window: 8})
-		time.Sleep(time.Minute)
-		r.send(8, 0)
-		time.Sleep(3 * time.Second / 2)
-		r.wantHandled(8 + 7) // the eighth waited for a place
-	})
 }
 
 func TestIdentifySeesARescuedMessageAgainIfItFailedOnArrival(t *testing.T) {

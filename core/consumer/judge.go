@@ -10,136 +10,125 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-// conclude decides what follows an attempt.
-func (j *job) conclude(r result) ending {
-	switch r.blame {
-	case handled:
-		j.counts.handled.Add(1)
-		return settled
-	case interrupted:
-		return givenUp
-	case unconfirmed:
-		return j.retryIn(j.cfg.RetryDelay)
-	case skipped:
-		return j.skip()
-	case unidentified: // like an unknown type, it says nothing of the handler's health
-		j.label.LastError = failure.Text(r.err)
-		return j.quarantine(outbox.ReasonUnknownType)
-	case refused:
-		return j.afterRefusal(r)
-	default:
-		return j.afterFailure(r)
-	}
+// judge decides what a handler's error means for its message, and writes that into the job's label.
+//
+// An outage must never use up a message's attempts, and whether a failure was part of one shows only
+// afterwards. So a failure is noted when it happens, and charged when its retry is due.
+type judge struct {
+	cfg *Config
 }
 
-func (j *job) afterRefusal(r result) ending {
+// fault is one failure of a message.
+type fault struct {
+	// at is when it happened, and previous when the one before did.
+	at, previous time.Time
+	// call is the failure as its breaker saw it: a dependency's, or else the subscription's.
+	call *circuit.Failure
+	// elsewhere is set if it arose outside the handler: in a guarded call, or in the inbox.
+	elsewhere bool
+	// settled is set once it can no longer be charged.
+	settled bool
+}
+
+// note takes the error of an attempt. own is that attempt as a call of the subscription's breaker.
+func (g judge) note(j *job, err error, a *circuit.Attempt, own circuit.Call) observe.Outcome {
+	miss, missed := a.LastMiss()
+	asked, askedForTime := errors.AsType[*outbox.RetryAfterError](err)
+	askedUntil := time.Now()
+	if askedForTime {
+		askedUntil = askedUntil.Add(max(failure.RetryAfter(asked), time.Millisecond))
+	}
+	j.label.LastError = failure.Text(err)
+	failedBefore := j.failedAt()
+
 	switch {
-	case r.err == nil || j.route.gate.look().position != flowing:
-		return j.retryIn(lookEvery) // the gate will see to it
-	case j.cfg.WhileOpen == DeadLetter:
-		return j.divert(r.err, r.retryAt)
-	default: // the handler has not declared that guard
-		return j.retryIn(min(time.Until(r.retryAt), j.cfg.MaxRetryDelay))
-	}
-}
-
-func (j *job) afterFailure(r result) ending {
-	age := j.route.gate.age(j.since())
-	retryAt := r.retryAt
-	if retryAt.IsZero() {
-		// Waiting for as long again as it has been failing doubles the delay, with nothing to store.
-		retryAt = time.Now().Add(min(age+j.cfg.RetryDelay, j.cfg.MaxRetryDelay))
-	}
-	permanent := failure.IsPermanent(r.err)
-	// It was the trial for want of a better one, which may be right behind it.
-	inTheWay := permanent && r.trial && !j.history.failedAt.IsZero()
-	j.note(r)
-
-	inPlace := j.ordered && j.cfg.WhileOpen == Pause && !inTheWay
-	patience := time.Until(retryAt)
-	if permanent || !inPlace {
-		patience = min(patience, j.cfg.RetryDelay)
-	}
-	if r.doubt != nil && !j.awaitVerdict(r.doubt, patience) {
-		return givenUp
-	}
-	charged := j.judge()
-
-	switch outage := j.history.lastWasOutage; {
-	case charged && permanent:
-		return j.quarantine(outbox.ReasonPermanent)
-	case charged && j.label.Attempts >= j.cfg.MaxAttempts:
-		return j.quarantine(outbox.ReasonExhausted)
-	case !outage && age >= j.cfg.TTL:
-		return j.quarantine(outbox.ReasonExpired)
-	case !inPlace:
-		return j.setAside(outbox.Dead, outbox.ReasonFailed, retryAt)
-	case outage && r.blame != putOff && j.route.gate.look().position != flowing:
-		return tryAgain
-	default:
-		return j.retryIn(time.Until(retryAt))
-	}
-}
-
-func (j *job) awaitVerdict(d *circuit.Doubt, patience time.Duration) bool {
-	j.doubting.Add(1)
-	defer j.doubting.Add(-1)
-	return j.wait(d.Decided(), patience)
-}
-
-func (j *job) note(r result) {
-	j.label.LastError = failure.Text(r.err)
-	h := &j.history
-	h.failedAt, h.doubt, h.ownDoubt, h.blame, h.lastWasOutage = time.Now(), r.doubt, r.ownDoubt, r.blame, false
-	if r.outcome() == observe.Failed {
-		j.counts.failed.Add(1)
-		j.log.Warn("handler failed", "id", j.delivery.ID, "type", j.delivery.Type, "error", j.label.LastError)
-	}
-}
-
-// judge charges the last failure if that is now fair, and reports whether it did.
-func (j *job) judge() (charged bool) {
-	h := &j.history
-	if h.doubt == nil {
-		return false
-	}
-	switch verdict := h.doubt.Verdict(); {
-	case verdict == circuit.Dismissed:
-		h.lastWasOutage = true
-	case h.blame == putOff:
-		h.lastWasOutage = verdict == circuit.Undecided
-	case verdict == circuit.Confirmed && h.ownDoubt != nil:
-		j.blameHandler()
-		return j.judge()
-	case verdict == circuit.Confirmed, h.blame == ownFault:
+	case errors.Is(err, errNoID): // like an unknown type, it says nothing of the handler's health
+		j.quarantine(outbox.ReasonUnknownType)
+	case missed && miss.Failure == nil:
+		j.retryAt(earlier(miss.RetryAt, time.Now().Add(g.cfg.MaxRetryDelay)), outbox.ReasonCircuitOpen)
+		return observe.Deferred
+	case failure.IsPermanent(err):
+		own.Failed(a.Cause(err), false)
 		j.label.Attempts++
-		h.excuses, charged = excuses, true
+		j.quarantine(outbox.ReasonPermanent)
+	case askedForTime && !missed:
+		g.postpone(j, outbox.ReasonPutOff, askedUntil, true)
+		return observe.Deferred
+	case missed:
+		own.Failed(a.Cause(err), false)
+		j.last = &fault{at: time.Now(), call: miss.Failure, elsewhere: true, settled: askedForTime, previous: failedBefore}
+		g.postpone(j, outbox.ReasonFailed, askedUntil, askedForTime)
 	default:
-		return false // a later call may yet tell
+		_, inInbox := errors.AsType[*inboxError](err)
+		j.last = &fault{at: time.Now(), call: own.Failed(a.Cause(err), !a.Repeat), elsewhere: inInbox, previous: failedBefore}
+		g.postpone(j, outbox.ReasonFailed, askedUntil, false)
 	}
-	h.doubt = nil
-	return charged
+	return observe.Failed
 }
 
-// blameHandler takes a guarded failure as the handler's own, since the dependency has served another
-// call. If no message is handled after it, the handler may be failing on all of them.
-func (j *job) blameHandler() {
-	h := &j.history
-	h.doubt, h.ownDoubt, h.blame = h.ownDoubt, nil, ownFault
-	if h.counted {
+// postpone sets the time of a retry: the one that was asked for, or else after a backoff. A message
+// that has used up its TTL is quarantined instead.
+func (g judge) postpone(j *job, reason outbox.Reason, due time.Time, asked bool) {
+	var age time.Duration
+	if j.hasFailed() || j.label.Reason == outbox.ReasonPutOff {
+		age = j.route.closedFor(j.label.ShelvedAt)
+	} else {
+		j.label.ShelvedAt = storeTime()
+	}
+	if age >= g.cfg.TTL && (reason == outbox.ReasonPutOff || mayExpire(j)) {
+		j.quarantine(outbox.ReasonExpired)
 		return
 	}
-	undecidedAfter := func(d time.Duration) bool {
-		return j.awaitVerdict(h.doubt, d) && h.doubt.Verdict() == circuit.Undecided
+	if !asked {
+		// Waiting for as long again as it has been failing doubles the delay, with nothing to store.
+		due = time.Now().Add(min(age+g.cfg.RetryDelay, g.cfg.MaxRetryDelay))
 	}
-	// The handler that made that call may still be running.
-	failed := j.counts.failed.Load()
-	for wait := j.cfg.RetryDelay; undecidedAfter(wait); wait = lookEvery {
-		if len(j.slots) == 0 || j.counts.failed.Load() != failed {
-			h.counted = true
-			j.own.Count(errors.New(j.label.LastError))
-			j.awaitVerdict(h.doubt, j.cfg.RetryDelay)
-			return
+	j.retryAt(due, reason)
+}
+
+// mayExpire spares a message that has never been charged, while its dependency answers nobody. On a
+// quiet queue, an outage may never see enough messages to open its breaker.
+func mayExpire(j *job) bool {
+	f := j.last
+	return !f.call.Outage() && (!f.elsewhere || j.label.Attempts > 0 || f.call.AnsweredSince(f.previous))
+}
+
+// charge counts the last failure against a message, if that is fair, and quarantines it after too many.
+func (g judge) charge(j *job) {
+	f := j.last
+	if f == nil || f.settled {
+		return
+	}
+	f.settled = true
+	if f.call.Outage() || f.elsewhere && !f.call.Passed() {
+		return
+	}
+	if j.label.Attempts++; j.label.Attempts >= g.cfg.MaxAttempts {
+		j.quarantine(outbox.ReasonExhausted)
+	}
+}
+
+// chargeCrash judges a parked message whose claim ran out while its handler ran. That is its own
+// fault only if no other handler was running. It reports whether the message must run alone.
+func (g judge) chargeCrash(j *job) (alone bool) {
+	switch j.label.Reason {
+	case outbox.ReasonRunningAlone:
+		j.label.LastError = "the process died while it handled this message and no other"
+		if j.label.Attempts++; j.label.Attempts >= g.cfg.MaxAttempts {
+			j.quarantine(outbox.ReasonCrashed)
+			return true
 		}
+	case outbox.ReasonRunning, outbox.ReasonCrashed:
+	default:
+		return false
 	}
+	j.label.Reason = outbox.ReasonCrashed
+	return true
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
 }

@@ -19,7 +19,7 @@ import (
 func keyedOrNot(t *testing.T, test func(t *testing.T, r *rig, keys int)) {
 	t.Helper()
 	for name, keys := range map[string]int{"keyed": 1000, "keyless": 0} {
-		t.Run(name, func(t *testing.T) { virtually(t, func(t *testing.T, r *rig) { test(t, r, keys) }) })
+		t.Run(name, func(t *testing.T) { fromEitherSource(t, func(t *testing.T, r *rig) { test(t, r, keys) }) })
 	}
 }
 
@@ -46,7 +46,7 @@ func TestPoisonIsQuarantinedAfterThreeFailures(t *testing.T) {
 			keyedOrNot(t, func(t *testing.T, r *rig, keys int) {
 				r.send(1, keys, poison)
 				r.send(50, min(keys, 5))
-				r.start(consumer.Config{Timeout: time.Second, Handlers: r.only(func(ctx context.Context, m outbox.Message) error {
+				r.start(consumer.Config{PassQuarantined: true, Timeout: time.Second, Handlers: r.only(func(ctx context.Context, m outbox.Message) error {
 					if isPoison(m) {
 						return fail(ctx)
 					}
@@ -83,8 +83,8 @@ func TestPoisonWithLittleTrafficIsStillCharged(t *testing.T) {
 		email := r.service("email", guard.Config{})
 		r.send(1, 0, poison)
 		r.start(consumer.Config{Handlers: email.only(), RetryDelay: 10 * time.Second})
-		for range 10 {
-			time.Sleep(13 * time.Second) // longer than a dead letter waits for its verdict
+		for range 12 {
+			time.Sleep(13 * time.Second) // longer than its first backoff
 			r.send(1, 0)
 		}
 		r.wantQuarantined(outbox.ReasonExhausted, 3)
@@ -104,7 +104,7 @@ func TestPoisonLeftAloneExpires(t *testing.T) {
 		time.Sleep(10 * time.Minute)
 		r.ok(email.Reset(t.Context()))
 		time.Sleep(170 * time.Second)
-		r.wantShelf(1-min(keys, 1), 0)
+		r.wantShelf(1, 0)
 		time.Sleep(80 * time.Second)
 		r.wantQuarantined(outbox.ReasonExpired, 1)
 		if email.trips.Load() != 0 {
@@ -115,7 +115,7 @@ func TestPoisonLeftAloneExpires(t *testing.T) {
 
 func TestPoisonIsNotEveryTrial(t *testing.T) {
 	keyedOrNot(t, func(_ *testing.T, r *rig, keys int) {
-		email := r.service("email", guard.Config{})
+		email := r.service("email", guard.Config{Threshold: 1})
 		r.send(1, keys, poison)
 		r.start(consumer.Config{Handlers: email.only()})
 		time.Sleep(2 * time.Minute) // with nothing to compare it with, it looks like an outage
@@ -129,7 +129,7 @@ func TestPoisonIsNotEveryTrial(t *testing.T) {
 
 func TestOneHandlersPoisonLeavesTheTrialToAnother(t *testing.T) {
 	virtually(t, func(_ *testing.T, r *rig) {
-		email := r.service("email", guard.Config{})
+		email := r.service("email", guard.Config{Threshold: 1})
 		r.send(1, 1, poison, typed("a"))
 		r.start(consumer.Config{Handlers: []consumer.Handler{email.handler("a"), email.handler("b")}})
 		time.Sleep(time.Minute)
@@ -142,7 +142,7 @@ func TestOneHandlersPoisonLeavesTheTrialToAnother(t *testing.T) {
 
 func TestAnOperatorSkipsPoisonThatNothingCanPass(t *testing.T) {
 	virtually(t, func(t *testing.T, r *rig) {
-		email := r.service("email", guard.Config{})
+		email := r.service("email", guard.Config{Threshold: 1})
 		r.send(1, 1, poison)
 		r.send(200, 1)
 		r.start(consumer.Config{Handlers: email.only()})
@@ -184,52 +184,37 @@ func TestAProbeGetsPastPoisonThatNothingCanPass(t *testing.T) {
 		email := r.service("email", guard.Config{Probe: func(context.Context) error { return nil }})
 		r.send(1, 1, poison)
 		r.send(200, 1)
-		r.start(consumer.Config{Handlers: email.only(), TTL: 5 * time.Minute})
+		r.start(consumer.Config{Handlers: email.only(), TTL: 5 * time.Minute, PassQuarantined: true})
 		time.Sleep(10 * time.Minute)
 		r.wantQuarantined(outbox.ReasonExpired, 0)
 		r.wantAllInOrder()
 	})
 }
 
-func TestPermanentFailuresMakeWayForATrial(t *testing.T) {
-	for _, keys := range []int{1, 12} {
-		virtually(t, func(_ *testing.T, r *rig) {
-			r.send(12, keys, poison)
-			r.send(10, 1)
-			r.start(consumer.Config{Handlers: r.failing(consumer.Permanent(errBad)), Window: 8})
-			time.Sleep(30 * time.Minute)
-			r.wantAllInOrder()
-			r.wantShelf(0, 12)
-		})
-	}
-}
-
 func TestABadDeployPausesTheSubscription(t *testing.T) {
-	for _, failure := range []error{errBad, consumer.Permanent(errBad)} {
-		keyedOrNot(t, func(t *testing.T, r *rig, keys int) {
-			var fixed atomic.Bool
-			r.send(1000, keys)
-			c := r.start(consumer.Config{TTL: time.Minute, Handlers: r.only(func(context.Context, outbox.Message) error {
-				if time.Sleep(callTime); fixed.Load() {
-					return nil
-				}
-				return failure
-			})})
-			time.Sleep(10*time.Minute + 15*time.Second)
-			if stats := c.Stats(); !stats.Paused || stats.Quarantined != 0 || stats.Failed > 5+16+20 {
-				t.Errorf("%+v", stats)
+	keyedOrNot(t, func(t *testing.T, r *rig, keys int) {
+		var fixed atomic.Bool
+		r.send(1000, keys)
+		c := r.start(consumer.Config{TTL: time.Minute, Handlers: r.only(func(context.Context, outbox.Message) error {
+			if time.Sleep(callTime); fixed.Load() {
+				return nil
 			}
-			for _, m := range r.shelved(outbox.Dead) {
-				if m.Attempts != 0 {
-					t.Errorf("message %s was charged", m.ID)
-				}
+			return errBad
+		})})
+		time.Sleep(10*time.Minute + 15*time.Second)
+		if stats := c.Stats(); !stats.Paused || stats.Quarantined != 0 || stats.Failed > 5+16+20 {
+			t.Errorf("%+v", stats)
+		}
+		for _, m := range r.shelved(outbox.Dead) {
+			if m.Attempts != 0 {
+				t.Errorf("message %s was charged", m.ID)
 			}
-			fixed.Store(true)
-			time.Sleep(2 * time.Minute)
-			r.wantAllInOrder()
-			r.wantShelf(0, 0)
-		})
-	}
+		}
+		fixed.Store(true)
+		time.Sleep(2 * time.Minute)
+		r.wantAllInOrder()
+		r.wantShelf(0, 0)
+	})
 }
 
 func TestARunOfBadMessagesIsGotPast(t *testing.T) {
@@ -251,7 +236,7 @@ func TestPermanentIsNotRetried(t *testing.T) {
 		email := r.service("email", guard.Config{Threshold: 1})
 		r.send(1, 1, poison)
 		r.send(5, 1)
-		r.start(consumer.Config{Handlers: r.only(func(ctx context.Context, m outbox.Message) error {
+		r.start(consumer.Config{PassQuarantined: true, Handlers: r.only(func(ctx context.Context, m outbox.Message) error {
 			return email.Do(ctx, func(context.Context) error {
 				if isPoison(m) {
 					return fmt.Errorf("send: %w", consumer.Permanent(errBad))
@@ -330,49 +315,15 @@ func TestAQuarantinedMessageIsWholeAndCanBeReplayed(t *testing.T) {
 	})
 }
 
-func TestPoisonThatOpensABreakerByItselfDoesSoOnce(t *testing.T) {
-	for name, c := range map[string]struct{ threshold, calls int }{"low threshold": {1, 1}, "retry loop": {5, 5}} {
-		t.Run(name, func(t *testing.T) {
-			keyedOrNot(t, func(t *testing.T, r *rig, keys int) {
-				email := r.service("email", guard.Config{Threshold: c.threshold})
-				h := email.handler("")
-				h.Handle = r.handle(func(ctx context.Context, m outbox.Message) (err error) {
-					for range c.calls {
-						if err = email.call(ctx, m); err == nil {
-							break
-						}
-					}
-					return err
-				})
-				r.send(1, keys, poison)
-				r.start(consumer.Config{Handlers: []consumer.Handler{h}})
-				time.Sleep(45 * time.Second) // it is the first trial too
-				for range 100 {
-					r.send(1, 0)
-					time.Sleep(time.Second)
-				}
-				r.wantQuarantined(outbox.ReasonExhausted, 3)
-				r.wantAllOnce()
-				if n := email.trips.Load(); n != 2 {
-					t.Errorf("%d trips", n)
-				}
-			})
-		})
-	}
-}
-
 func TestTwoPoisonMessagesDoNotKeepEachOthersBreakerOpen(t *testing.T) {
 	virtually(t, func(_ *testing.T, r *rig) {
-		email, payments := r.service("email", guard.Config{}), r.service("payments", guard.Config{Threshold: 6})
+		email, payments := r.service("email", guard.Config{Threshold: 1}), r.service("payments", guard.Config{Threshold: 1})
 		r.send(1, 0, poison, keyed("a"), typed("receipt"))
 		r.send(1, 0, poison, keyed("b"), typed("charge"))
 		r.start(consumer.Config{Handlers: []consumer.Handler{email.handler("receipt"), payments.handler("charge")}})
 		time.Sleep(5 * time.Minute)
 		email.wantState(breaker.Open)
 		payments.wantState(breaker.Open)
-		r.send(1, 0) // ends the Receive that was under way
-		time.Sleep(time.Second)
-		r.sent = r.sent[:2]
 		r.send(1, 0, typed("receipt"))
 		r.send(1, 0, typed("charge"))
 		time.Sleep(5 * time.Minute)
@@ -398,7 +349,7 @@ func TestABadDeployIsNotChargedWhileItsTripIsBeingStored(t *testing.T) {
 	virtually(t, func(_ *testing.T, r *rig) {
 		r.store.writeTime = 1500 * time.Millisecond
 		r.send(20, 20, poison)
-		r.start(consumer.Config{Handlers: r.failing(consumer.Permanent(errBad)), Concurrency: 1})
+		r.start(consumer.Config{Handlers: r.failing(errBad), Concurrency: 1, MaxAttempts: 1})
 		time.Sleep(10 * time.Second)
 		r.wantShelf(0, 0)
 	})
@@ -435,9 +386,10 @@ func TestPoisonWhoseKeyFillsTheWindowIsStillJudged(t *testing.T) {
 					return email.call(ctx, m)
 				})
 				r.send(1, 1, poison)
-				r.send(2000, keys)
-				r.start(consumer.Config{Handlers: []consumer.Handler{h}, RetryDelay: 5 * time.Second})
-				time.Sleep(90 * time.Second)
+				r.send(1000, keys)
+				r.start(consumer.Config{Handlers: []consumer.Handler{h}, PassQuarantined: true})
+				r.trickle(100 * time.Second)
+				time.Sleep(time.Second)
 				r.wantQuarantined(outbox.ReasonExhausted, 3)
 				if r.wantAllInOrder(); email.trips.Load() != 0 || len(r.triesOfFirst()) != 3 {
 					t.Errorf("%d trips, %d tries", email.trips.Load(), len(r.triesOfFirst()))

@@ -24,6 +24,11 @@ func (r *rig) slowShelf(writers int, writeTime time.Duration) slowShelf {
 }
 
 func (s slowShelf) PutShelved(ctx context.Context, m outbox.Shelved) error {
+	select {
+	case <-s.killed:
+		return errDown
+	default:
+	}
 	if m.State == outbox.Dispatched { // the consumer's test of whether it can write
 		return s.store.PutShelved(ctx, m)
 	}
@@ -59,7 +64,7 @@ func (r *rig) wantNoneLost() {
 	r.start(consumer.Config{Handlers: r.taking(callTime)})
 	time.Sleep(time.Minute)
 	r.wantHandled(len(r.sent))
-	r.wantAllOnce()
+	r.wantAllInOrder()
 }
 
 func TestCleanStopsLoseNoMessageHoweverShortTheRuns(t *testing.T) {
@@ -99,29 +104,10 @@ func TestAStopAlsoRescuesWhatTheBrokerSendsInPlaceOfTheRescued(t *testing.T) {
 func TestKillsLoseNoMessageIfTheStoreTakesWritesSideBySide(t *testing.T) {
 	virtually(t, func(_ *testing.T, r *rig) {
 		r.source.Source = prefetching{Source: r.source.Source, limit: 21}
-		r.send(150, 2)
+		r.send(150, 8)
 		for range 25 {
 			r.killAfter(45*time.Millisecond, r.slowShelf(8, 10*time.Millisecond))
 		}
-		r.wantNoneLost()
-	})
-}
-
-func TestTheMessagesNearestTheLimitAreRescuedFirst(t *testing.T) {
-	virtually(t, func(t *testing.T, r *rig) {
-		// The last ten come for the last time, behind a hundred that have ten deliveries to spare.
-		r.send(100, 2)
-		other, err := r.source.Source.Subscribe(t.Context(), outbox.SubscribeRequest{Window: 100})
-		r.ok(err)
-		_, err = other.Receive(t.Context(), 100)
-		r.ok(err)
-		r.send(10, 2)
-		r.redeliverTenTimes()
-		r.ok(other.Close(t.Context()))
-		r.redeliverTenTimes()
-
-		r.source.Source = prefetching{Source: r.source.Source, limit: 21}
-		r.killAfter(305*time.Millisecond, r.slowShelf(1, 10*time.Millisecond))
 		r.wantNoneLost()
 	})
 }

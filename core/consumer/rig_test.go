@@ -42,6 +42,8 @@ type rig struct {
 	source *source
 	admin  *admin.Admin
 	sent   []outbox.Message
+	// fromStore is set if messages go through the store's queue, and not through the broker.
+	fromStore bool
 
 	mu      sync.Mutex
 	tries   map[string][]time.Time
@@ -56,6 +58,21 @@ func virtually(t *testing.T, test func(t *testing.T, r *rig)) {
 		var err error
 		r.admin, err = admin.New(r.store, admin.Config{Logger: quiet})
 		r.ok(err)
+		test(t, r)
+	})
+}
+
+// fromEitherSource runs a test with a broker, and with the store as the source.
+func fromEitherSource(t *testing.T, test func(t *testing.T, r *rig)) {
+	t.Helper()
+	t.Run("broker", func(t *testing.T) { virtually(t, test) })
+	t.Run("store", func(t *testing.T) { fromTheStore(t, test) })
+}
+
+func fromTheStore(t *testing.T, test func(t *testing.T, r *rig)) {
+	t.Helper()
+	virtually(t, func(t *testing.T, r *rig) {
+		r.fromStore = true
 		test(t, r)
 	})
 }
@@ -78,7 +95,13 @@ func (r *rig) send(n, keys int, change ...func(*outbox.Message)) {
 			f(&m)
 		}
 		r.sent = append(r.sent, m)
-		r.broker.Publish(r.t.Context(), outbox.Batch{Topic: topic, Entries: []outbox.Entry{{Message: m}}})
+		if r.fromStore {
+			tx := r.store.Begin()
+			_, err := r.store.Add(r.t.Context(), tx, m)
+			r.ok(cmp.Or(err, tx.Commit()))
+		} else {
+			r.broker.Publish(r.t.Context(), outbox.Batch{Topic: topic, Entries: []outbox.Entry{{Message: m}}})
+		}
 	}
 }
 
@@ -138,10 +161,17 @@ func (r *rig) start(cfg consumer.Config) process {
 
 func (r *rig) startOn(store consumer.Store, cfg consumer.Config) process {
 	r.t.Helper()
-	if cfg.Name = cmp.Or(cfg.Name, "shop"); cfg.Logger == nil {
-		cfg.Logger = quiet
+	var from outbox.Source = r.source
+	if r.fromStore {
+		from = consumer.FromStore(store.(outbox.Store), topic)
 	}
-	c, err := consumer.New(store, r.source, cfg)
+	return r.run(store, from, cfg)
+}
+
+func (r *rig) run(store consumer.Store, from outbox.Source, cfg consumer.Config) process {
+	r.t.Helper()
+	cfg.Name, cfg.Logger = cmp.Or(cfg.Name, "shop"), cmp.Or(cfg.Logger, quiet)
+	c, err := consumer.New(store, from, cfg)
 	r.ok(err)
 	ctx, cancel := context.WithCancel(r.t.Context())
 	done := make(chan error)
@@ -204,9 +234,10 @@ func (r *rig) shelved(state outbox.State) []outbox.Shelved {
 	return list
 }
 
+// wantShelf counts those that are waiting with the dead.
 func (r *rig) wantShelf(dead, quarantined int) {
 	r.t.Helper()
-	if d, q := len(r.shelved(outbox.Dead)), len(r.shelved(outbox.Quarantined)); d != dead || q != quarantined {
+	if d, q := len(r.shelved(outbox.Dead))+len(r.shelved(outbox.Waiting)), len(r.shelved(outbox.Quarantined)); d != dead || q != quarantined {
 		r.t.Fatalf("%d dead and %d quarantined, want %d and %d", d, q, dead, quarantined)
 	}
 }
@@ -299,7 +330,7 @@ func (s *store) SwapRecord(ctx context.Context, r outbox.SwapRequest) error {
 // source counts what is taken from it, and can end its subscriptions or take their deliveries back.
 type source struct {
 	outbox.Source
-	subscribed, received, redelivered, acked atomic.Int64
+	subscribed, receives, received, redelivered, acked atomic.Int64
 	// generation rises to end every subscription.
 	generation atomic.Int64
 	lost       chan struct{}
@@ -319,6 +350,7 @@ type subscription struct {
 
 func (s subscription) Receive(ctx context.Context, limit int) ([]outbox.Delivery, error) {
 	deliveries, err := s.Subscription.Receive(ctx, limit)
+	s.source.receives.Add(1)
 	for i, d := range deliveries {
 		s.source.received.Add(1)
 		s.source.redelivered.Add(int64(min(d.Redeliveries, 1)))

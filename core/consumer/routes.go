@@ -2,35 +2,47 @@ package consumer
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"sync"
+	"time"
 
-	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/guard"
-	"github.com/outfuse/outfuse/core/internal/circuit"
 )
 
-// route is a handler, behind the breakers that apply to one type of message.
+// route is a handler, and the guards that apply to one type of message.
 type route struct {
 	Handler
-	gate *gate
+	guards []*guard.Guard
+
+	mu sync.Mutex
+	// closed runs while all of the route's breakers are seen to be closed.
+	closed stopwatch
 }
 
-// routes finds each message its handler, and says whether more messages are wanted.
+// closedFor is for how long the route's breakers have been seen to be closed, since a time.
+func (r *route) closedFor(since time.Time) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.closed.since(since)
+}
+
+func (r *route) setClosed(closed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed.set(closed)
+}
+
+// routes finds each message its handler.
 type routes struct {
-	cfg Config
-	own *circuit.Circuit
+	timeout time.Duration
 
 	mu     sync.Mutex
 	byType map[string]*route
 	all    []*route // only ever appended to
-	// gated has each guard of any gate, once. It too is only appended to.
-	gated []*guard.Guard
 }
 
-func newRoutes(cfg Config, own *circuit.Circuit) *routes {
-	rs := &routes{cfg: cfg, own: own, byType: make(map[string]*route)}
+func newRoutes(cfg *Config) *routes {
+	rs := &routes{timeout: cfg.Timeout, byType: make(map[string]*route)}
 	for _, h := range cfg.Handlers {
 		rs.add(h, h.Type)
 	}
@@ -38,15 +50,11 @@ func newRoutes(cfg Config, own *circuit.Circuit) *routes {
 }
 
 func (rs *routes) add(h Handler, messageType string) *route {
-	h.Timeout, h.Calls = cmp.Or(h.Timeout, rs.cfg.Timeout), slices.Clone(h.Calls)
-	var guards []*guard.Guard
+	h.Timeout, h.Calls = cmp.Or(h.Timeout, rs.timeout), slices.Clone(h.Calls)
+	r := &route{Handler: h}
 	for _, g := range h.Calls {
-		g = g.For(messageType)
-		if guards = append(guards, g); !slices.Contains(rs.gated, g) {
-			rs.gated = append(rs.gated, g)
-		}
+		r.guards = append(r.guards, g.For(messageType))
 	}
-	r := &route{Handler: h, gate: newGate(rs.cfg, rs.own, guards)}
 	rs.byType[messageType], rs.all = r, append(rs.all, r)
 	return r
 }
@@ -71,6 +79,7 @@ func (rs *routes) list() []*route {
 	return rs.all
 }
 
+// guards has each guard that a handler declares, once.
 func (rs *routes) guards() (guards []*guard.Guard) {
 	for _, r := range rs.list() {
 		for _, g := range r.Calls {
@@ -80,37 +89,4 @@ func (rs *routes) guards() (guards []*guard.Guard) {
 		}
 	}
 	return guards
-}
-
-func (rs *routes) watch(ctx context.Context) {
-	for _, r := range rs.list() {
-		r.gate.restart()
-	}
-	for sleep(ctx, lookEvery) {
-		for _, r := range rs.list() {
-			r.gate.review()
-		}
-	}
-}
-
-func (rs *routes) some(d demand) bool {
-	return slices.ContainsFunc(rs.list(), func(r *route) bool { return r.gate.demand() == d })
-}
-
-func (rs *routes) wantMessages() bool {
-	return rs.allClosed() || !rs.some(wantsPause) || rs.some(wantsScout)
-}
-
-// allClosed spares each Receive a look at every gate, since many handlers share a few breakers.
-func (rs *routes) allClosed() bool {
-	rs.mu.Lock()
-	gated := rs.gated
-	rs.mu.Unlock()
-	stopped := func(g *guard.Guard) bool { return g.Status().State != breaker.Closed }
-	return rs.own.Status().State == breaker.Closed && !slices.ContainsFunc(gated, stopped)
-}
-
-// wantLetters leaves dead letters where they are while each would only be put back.
-func (rs *routes) wantLetters() bool {
-	return rs.some(wantsScout) || !rs.some(wantsPause) && rs.some(wantsMore)
 }

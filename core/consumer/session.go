@@ -4,52 +4,35 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/outfuse/outfuse/core/internal/local"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-const (
-	extendEvery = 250 * time.Millisecond
-	// calm is how long a Receive must wait without an error for the last one to count as mended.
-	calm = 30 * time.Second
-)
+const extendEvery = 250 * time.Millisecond
 
-// feed is where deliveries come from: the subscription itself, or its dead letters.
+// feed is a source that a consumer reads: its own, or that of its dead letters in a broker.
 type feed struct {
 	name    string
 	source  outbox.Source
-	wanted  func() bool
 	letters bool
-	// fromBroker is false for the store's shelf, which has no limit on deliveries.
-	fromBroker bool
-}
-
-// await reports false if ctx ends before the feed's messages are wanted.
-func (f feed) await(ctx context.Context) bool {
-	for ctx.Err() == nil && !f.wanted() {
-		sleep(ctx, lookEvery)
-	}
-	return ctx.Err() == nil
 }
 
 // serve subscribes again whenever a subscription ends, but not while paused: what a broker has
 // taken back is better left with it.
-func (c *Consumer) serve(ctx context.Context, f feed) {
-	receiving := c.newTask("receive " + f.name)
+func (p *parts) serve(ctx context.Context, f feed) {
+	receiving := p.faults.newTask("receive " + f.name)
 	defer receiving.abandon()
-	if !f.letters {
-		// Each start uses up one of the broker's deliveries, so it waits until messages could be rescued.
-		c.persist(ctx, writeALetter, c.letters.check)
-	}
-	for f.await(ctx) {
-		var sub outbox.Subscription
-		err := bounded(ctx, func(ctx context.Context) (err error) {
-			sub, err = f.source.Subscribe(ctx, outbox.SubscribeRequest{Name: c.cfg.Name, Window: c.cfg.Window})
-			return err
-		})
+	for ctx.Err() == nil {
+		if p.gate.state.Load().paused {
+			sleep(ctx, lookEvery)
+			continue
+		}
+		s := &session{parts: p, feed: f, receiving: receiving}
+		err := bounded(ctx, s.subscribe)
 		if err == nil {
-			s := &session{Consumer: c, feed: f, sub: sub, receiving: receiving}
 			err = s.run(ctx)
 		}
 		if ctx.Err() == nil {
@@ -60,68 +43,81 @@ func (c *Consumer) serve(ctx context.Context, f feed) {
 
 // session is the life of one subscription.
 type session struct {
-	*Consumer
+	*parts
 	feed      feed
 	sub       outbox.Subscription
+	local     *local.Subscription // sub, if it reads a store's own queue
 	receiving *task
+	crashes   *crashWatch
 
 	// ctx ends when the consumer stops or the subscription is over, and handlerCtx a grace later.
 	ctx, handlerCtx context.Context
 	end             context.CancelCauseFunc
-	// runCtx ends only when the consumer stops, and rescueCtx a grace later.
-	runCtx, rescueCtx context.Context
+	// runCtx ends only when the consumer stops, and graceCtx a grace later.
+	runCtx, graceCtx context.Context
 
-	// received counts the messages in hand, and started those of them that have left arrivals.
-	received, started *window
-	batches           chan *batch
-	rescues           *rescueQueue
-	arrivals          chan *job
-	acks              chan outbox.Receipt
-	lanes             lanes
-	jobs              sync.WaitGroup
+	// held counts the deliveries that are neither acknowledged nor lost.
+	held    atomic.Int64
+	workers *workers
+	working sync.WaitGroup
+	acks    chan outbox.Receipt
+	// freed and arrived are signals, and received is closed once nothing more will arrive.
+	freed, arrived, received chan struct{}
+
+	mu        sync.Mutex
+	unchecked []batch
+}
+
+func (s *session) subscribe(ctx context.Context) (err error) {
+	r := outbox.SubscribeRequest{Name: s.cfg.Name, Window: s.cfg.Window}
+	source, isLocal := s.feed.source.(local.Source)
+	if !isLocal {
+		s.sub, err = s.feed.source.Subscribe(ctx, r)
+		return err
+	}
+	opts := local.Options{Breakers: s.cfg.Breaker.Store, Logger: s.log}
+	if s.parker.keepsOrder.Load() {
+		opts.Parked, opts.Blocked, opts.Freed = &s.lot, s.revisits.offer, s.revisits.freed
+	}
+	s.local, err = source.Open(ctx, r, opts)
+	s.sub = s.local
+	return err
 }
 
 // run returns why the session ended.
 func (s *session) run(ctx context.Context) error {
-	size := s.cfg.Window
-	// A failing message's key would soon fill the window, and then no other message could show whether
-	// the fault is that message's own. So an eighth is kept back, for such witnesses.
-	s.received, s.started = newWindow(size, 0), newWindow(size, size/8)
-	s.arrivals, s.acks = make(chan *job, size), make(chan outbox.Receipt, size)
-	s.batches, s.rescues = make(chan *batch, size), newRescueQueue()
+	s.workers, s.acks = newWorkers(), make(chan outbox.Receipt, s.cfg.Window)
+	s.freed, s.arrived, s.received = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
+	if s.parker.keepsOrder.Load() {
+		s.crashes = &crashWatch{store: s.store, subscription: s.cfg.Name, window: s.cfg.Window, log: s.log}
+	}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
-	lasting := context.WithoutCancel(ctx)
-	handlerCtx, cancelHandlers := context.WithCancel(context.WithValue(lasting, consumerKey{}, s.Consumer))
-	defer cancelHandlers()
-	s.handlerCtx = handlerCtx
-	rescueCtx, cancelRescues := context.WithCancel(lasting)
-	defer cancelRescues()
-	defer context.AfterFunc(ctx, func() {
-		sleep(rescueCtx, s.cfg.Grace)
-		cancelRescues()
-	})()
-	s.runCtx, s.rescueCtx = ctx, rescueCtx
+	var endHandlers, endGrace func()
+	s.handlerCtx, endHandlers = withGrace(s.ctx, s.cfg.Grace)
+	defer endHandlers()
+	s.runCtx = ctx
+	s.graceCtx, endGrace = withGrace(ctx, s.cfg.Grace)
+	defer endGrace()
 
 	// Handlers that finish during a stop still need their deadlines and acknowledgements.
+	lasting := context.WithoutCancel(ctx)
 	upkeep, endUpkeep := context.WithCancel(lasting)
 	var acking, extending sync.WaitGroup
 	acking.Go(func() { s.acknowledge(upkeep) })
 	extending.Go(func() { s.extend(upkeep) })
 
 	receiveCtx, endReceiving := context.WithCancel(lasting)
-	s.jobs.Go(func() { s.receive(receiveCtx) })
-	s.jobs.Go(s.admit)
-	s.jobs.Go(s.startArrivals)
+	s.working.Go(func() { defer close(s.received); s.receive(receiveCtx) })
+	s.working.Go(s.admit)
+	s.working.Go(s.keepRoom)
 	<-s.ctx.Done()
 
-	grace := time.AfterFunc(s.cfg.Grace, cancelHandlers)
 	s.finishRescues()
 	endReceiving()
-	s.jobs.Wait()
-	grace.Stop()
+	s.working.Wait()
 	close(s.acks)
-	grace = time.AfterFunc(s.cfg.Grace, endUpkeep)
+	grace := time.AfterFunc(s.cfg.Grace, endUpkeep)
 	acking.Wait()
 	grace.Stop()
 	endUpkeep()
@@ -136,24 +132,21 @@ func (s *session) close(ctx context.Context) {
 	if err := bounded(ctx, s.sub.Close); err != nil && !errors.Is(context.Cause(s.ctx), outbox.ErrEnded) {
 		s.log.Warn("can't give back "+s.feed.name+"; they will be delivered again later", "error", err)
 	}
+	s.crashes.survived(ctx)
 }
 
-// startArrivals starts each message in the order they came, unless the consumer is paused.
-func (s *session) startArrivals() {
-	for j := range s.arrivals {
-		s.started.awaitRoom(s.ctx, s.wantsWitness)
-		if !s.feed.await(s.ctx) {
-			return
-		}
-		s.started.take(1)
-		s.start(j)
-	}
+// settle acknowledges a worker's first delivery, which has been handled or parked.
+func (s *session) settle(w *worker) { s.acks <- s.workers.removeFirst(w).receipt }
+
+// drop forgets a worker's first delivery, which its source has taken back.
+func (s *session) drop(w *worker) {
+	s.workers.removeFirst(w)
+	s.free(1)
 }
 
-// free makes room for n more messages.
 func (s *session) free(n int) {
-	s.started.free(n)
-	s.received.free(n)
+	s.held.Add(-int64(n))
+	signal(s.freed)
 }
 
 // endedBy ends the session if err says that the subscription is over.
@@ -172,7 +165,7 @@ func (s *session) acknowledge(ctx context.Context) {
 		for range len(s.acks) {
 			receipts = append(receipts, <-s.acks)
 		}
-		s.persist(ctx, "acknowledge "+s.feed.name, func(ctx context.Context) error {
+		s.faults.persist(ctx, "acknowledge "+s.feed.name, func(ctx context.Context) error {
 			if err := s.sub.Ack(ctx, receipts); !s.endedBy(err) {
 				return err
 			}
@@ -183,7 +176,7 @@ func (s *session) acknowledge(ctx context.Context) {
 }
 
 func (s *session) extend(ctx context.Context) {
-	extending := s.newTask("keep hold of " + s.feed.name)
+	extending := s.faults.newTask("keep hold of " + s.feed.name)
 	defer extending.abandon()
 	for sleep(ctx, extendEvery) {
 		switch err := bounded(ctx, s.sub.Extend); {

@@ -103,18 +103,18 @@ func TestCallsHaveStoppedByTheTimeAHookHearsOfIt(t *testing.T) {
 	}
 }
 
-func TestOnlyALaterSuccessConfirmsAnExcusedFailure(t *testing.T) {
-	g, a := newGuard(t, nil, guard.Config{}), &circuit.Attempt{Excused: true}
+func TestOnlyALaterSuccessPassesARepeatedFailure(t *testing.T) {
+	g, a := newGuard(t, nil, guard.Config{}), &circuit.Attempt{Repeat: true}
 	call(t, g, nil)
 	_ = g.Do(t.Context(), func(ctx context.Context) error {
 		_ = g.Do(circuit.WithAttempt(ctx, a), func(context.Context) error { return errDown })
 		return nil
 	})
 	miss, _ := a.LastMiss()
-	if miss.Doubt.Verdict() != circuit.Undecided {
+	if miss.Failure.Passed() {
 		t.Error("a call that began before it decided it")
 	}
-	if call(t, g, nil); miss.Doubt.Verdict() != circuit.Confirmed {
+	if call(t, g, nil); !miss.Failure.Passed() {
 		t.Error("a call that began after it did not confirm it")
 	}
 }

@@ -37,7 +37,7 @@ type Config struct {
 
 	// Probe, if set, is the trial, so that no real call is risked. It can be a health check, or a
 	// handler run on a synthetic message: the calls that it makes through this guard all go ahead.
-	// It has Timeout, or else 10 s.
+	// It also runs when calls have failed, and none has been answered, for a Cooldown. It has Timeout, or else 10 s.
 	Probe func(ctx context.Context) error
 	// ProbeEvery, if set, also probes a closed breaker this often, and one failure opens it.
 	// It needs a consumer or [Guard.Run]. 30 s is usual.

@@ -134,8 +134,7 @@ func (c *call) report(err error) {
 		if err = c.attempt.Cause(err); errors.Is(err, outbox.ErrGone) {
 			g.holdAsGone(err)
 		}
-		excused := c.attempt != nil && c.attempt.Excused
-		c.attempt.Failed(g.circuit, c.admitted.Failed(err, excused))
+		c.attempt.Failed(c.admitted.Failed(err, c.attempt.CountsOn(g.circuit)))
 	}
 	g.reporter.Called(err)
 	if len(g.cfg.Observers) > 0 {

@@ -57,14 +57,22 @@ func (g *Guard) look(ctx context.Context) {
 	case s.State == breaker.Closed && g.claimRoutineProbe():
 		if err := g.probe(ctx); err != nil && ctx.Err() == nil {
 			g.circuit.Open(err)
+		} else if err == nil {
+			g.circuit.Probed()
 		}
 	}
 }
 
 // claimRoutineProbe lets several consumers that share a guard probe no more often than one.
+//
+// It also probes when a failure has had no answer after it for a cooldown. On a quiet queue too few
+// messages may fail to open the breaker, and only the probe can then tell an outage from a bad message.
 func (g *Guard) claimRoutineProbe() bool {
-	last := g.probed.Load()
-	due := g.cfg.ProbeEvery > 0 && (last == nil || time.Since(*last) >= g.cfg.ProbeEvery)
+	last, every := g.probed.Load(), g.cfg.ProbeEvery
+	if every == 0 && g.circuit.Silence() >= g.cfg.Cooldown {
+		every = g.cfg.Cooldown
+	}
+	due := every > 0 && (last == nil || time.Since(*last) >= every)
 	return due && g.probed.CompareAndSwap(last, new(time.Now()))
 }
 
@@ -72,7 +80,7 @@ func (g *Guard) probeAsTrial(ctx context.Context, trial circuit.Call) {
 	if err := g.probe(ctx); err == nil {
 		trial.Answered()
 	} else if ctx.Err() == nil {
-		trial.Failed(err, false)
+		trial.Failed(err, true)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/internal/panics"
+	"github.com/outfuse/outfuse/core/internal/reserved"
 	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/core/sweeper"
 )
@@ -172,6 +173,9 @@ func (d *delivery) clear(ctx context.Context, topic string, refs []outbox.Ref) e
 func (d *delivery) prepare(ctx context.Context, topic string) (obstacle string, err error) {
 	if d.destination.failing(topic) {
 		return "the test has made it fail", nil
+	}
+	if readers, err := reserved.List(ctx, d.store); err != nil || readers[topic] != "" {
+		return fmt.Sprintf("subscription %q reads it from the store", readers[topic]), err
 	}
 	breakers, name := d.sweeper.Breakers(), breaker.Topic(topic)
 	if err := breakers.Refresh(ctx); err != nil {

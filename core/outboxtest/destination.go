@@ -26,6 +26,8 @@ type destination struct {
 	deliverAt map[outbox.Ref]time.Time
 	confirmed []outbox.Entry
 	collected int // how many of confirmed Deliver has returned
+	// taken have left the queue through Consume. They still count as added.
+	taken []outbox.Entry
 }
 
 func newDestination(cfg Config) *destination {
@@ -106,11 +108,17 @@ func (d *destination) remember(e outbox.Entry) {
 	d.confirmed = append(d.confirmed, clone(e))
 }
 
-// all returns everything that was confirmed.
+func (d *destination) consumed(e outbox.Entry) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.taken = append(d.taken, clone(e))
+}
+
+// all returns everything that was confirmed or consumed.
 func (d *destination) all() []outbox.Entry {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return cloneAll(d.confirmed)
+	return cloneAll(slices.Concat(d.confirmed, d.taken))
 }
 
 // collect returns what was confirmed since its last call.

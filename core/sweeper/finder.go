@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/outfuse/outfuse/core/internal/pace"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -43,7 +44,7 @@ type finder struct {
 
 	// look is set if the store may have messages that no read has seen.
 	look   bool
-	pace   pace
+	pace   pace.Pace
 	pollAt time.Time
 	// recheck is set if an operator may have removed failing messages.
 	recheck bool
@@ -101,7 +102,7 @@ func (f *finder) hasWork() bool {
 }
 
 func (f *finder) hinted() {
-	f.pace.hinted()
+	f.pace.Hinted()
 	f.poll()
 }
 
@@ -241,7 +242,7 @@ func (f *finder) afterRead(r readResult, now time.Time) {
 		f.grow()
 	}
 	if r.Added > 0 {
-		f.pace.found(r.Added)
+		f.pace.Found(r.Added)
 		f.pollAt = time.Time{}
 	}
 	f.schedulePoll(now)
@@ -250,7 +251,7 @@ func (f *finder) afterRead(r readResult, now time.Time) {
 // schedulePoll says when to look again, now that all that was known of has been read.
 func (f *finder) schedulePoll(now time.Time) {
 	if f.pollAt.IsZero() && !f.look {
-		if wait := f.pace.next(f.interval); wait > 0 {
+		if wait := f.pace.Next(f.interval); wait > 0 {
 			f.pollAt = now.Add(wait)
 		}
 	}

@@ -54,7 +54,7 @@ func (d *dispatcher) sampleIfAllHang() {
 	}
 	if last := d.hanging.sampledAt; !last.IsZero() {
 		hungFor := last.Sub(d.flights.oldest(slow).began)
-		if !d.finder.pace.hintedAt.After(last) || !d.reached(last.Add(hungFor)) {
+		if !d.finder.pace.HintedAt().After(last) || !d.reached(last.Add(hungFor)) {
 			return
 		}
 	}

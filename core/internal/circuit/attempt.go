@@ -14,12 +14,14 @@ import (
 type Attempt struct {
 	// ID and Type are the message's.
 	ID, Type string
-	// Excused is set if the message is known to fail by itself, and so says nothing of an outage.
-	Excused bool
+	// Repeat is set if the message has failed before.
+	Repeat bool
 
 	mu     sync.Mutex
 	misses []Miss // the last call on each circuit, unless that succeeded
 	calls  []Pending
+	// counted has the circuits toward which one of its failures has counted.
+	counted []*Circuit
 }
 
 // Pending is a call that has not returned.
@@ -31,17 +33,10 @@ type Pending interface {
 // Miss is a guarded call that failed or was refused.
 type Miss struct {
 	circuit *Circuit
-	// Doubt is nil if it was refused.
-	Doubt *Doubt
+	// Failure is nil if it was refused.
+	Failure *Failure
 	// RetryAt is set if it was refused.
 	RetryAt time.Time
-	// failures is how many of the attempt's calls failed in a row.
-	failures int
-}
-
-// OpenedAlone reports whether the attempt opened the circuit with no help from another's failures.
-func (m Miss) OpenedAlone() bool {
-	return m.Doubt != nil && m.Doubt.tripped && m.failures >= m.circuit.cfg.Failures
 }
 
 type attemptKey struct{}
@@ -110,19 +105,30 @@ func (a *Attempt) Answered(c *Circuit) {
 	a.misses = slices.DeleteFunc(a.misses, func(m Miss) bool { return m.circuit == c })
 }
 
+// CountsOn reports whether a failure should count toward opening the circuit. A message counts once,
+// or one bad message could stop all the others by its own retries.
+func (a *Attempt) CountsOn(c *Circuit) bool {
+	if a == nil {
+		return true
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.Repeat || slices.Contains(a.counted, c) {
+		return false
+	}
+	a.counted = append(a.counted, c)
+	return true
+}
+
 // Failed notes a call that failed.
-func (a *Attempt) Failed(c *Circuit, d *Doubt) {
+func (a *Attempt) Failed(f *Failure) {
 	if a == nil {
 		return
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	miss := Miss{circuit: c, Doubt: d, failures: 1}
-	if i := slices.IndexFunc(a.misses, func(m Miss) bool { return m.circuit == c }); i >= 0 {
-		miss.failures += a.misses[i].failures
-		a.misses = slices.Delete(a.misses, i, i+1)
-	}
-	a.misses = append(a.misses, miss)
+	a.misses = slices.DeleteFunc(a.misses, func(m Miss) bool { return m.circuit == f.circuit })
+	a.misses = append(a.misses, Miss{circuit: f.circuit, Failure: f})
 }
 
 // Refused notes a call that was not made. A failure before it, as in a retry loop, says more.

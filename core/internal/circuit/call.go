@@ -1,9 +1,12 @@
 package circuit
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/outfuse/outfuse/core/breaker"
+	"github.com/outfuse/outfuse/core/internal/judge"
 )
 
 // Call is one that a circuit has admitted. At most one of its methods is called. A trial that
@@ -11,8 +14,7 @@ import (
 type Call struct {
 	circuit *Circuit
 	trial   bool
-	// after and openings are how many doubts and openings there had been when it began.
-	after, openings uint64
+	began   judge.Moment
 }
 
 // Admit asks whether a call may go ahead.
@@ -31,117 +33,101 @@ func (c *Circuit) Admit() (Call, bool) {
 
 // newCall needs the lock.
 func (c *Circuit) newCall(trial bool) Call {
-	return Call{circuit: c, trial: trial, after: c.doubts.raised, openings: c.openings}
+	return Call{circuit: c, trial: trial, began: c.evidence.Now()}
 }
 
 // Trial reports whether the call decides if the circuit closes.
 func (call Call) Trial() bool { return call.trial }
 
-// Succeeded also confirms the doubts that were raised before the call began.
+// Succeeded also shows that the failures from before the call began were no outage.
 func (call Call) Succeeded() {
-	if !call.trial && call.circuit.calm.Load() != nil {
+	c := call.circuit
+	if !call.trial && c.calm.Load() != nil {
 		return
 	}
-	call.circuit.mu.Lock()
-	call.circuit.doubts.confirm(call.after)
-	call.circuit.mu.Unlock()
+	c.mu.Lock()
+	c.evidence.Succeeded(call.began)
+	c.mu.Unlock()
 	call.Answered()
 }
 
 // Answered is a success for the breaker that shows nothing about other messages.
 func (call Call) Answered() {
-	c := call.circuit
-	c.mu.Lock()
-	c.window.add(false)
-	c.mu.Unlock()
-	if call.trial {
-		c.report(true, nil)
-	}
+	call.circuit.Probed()
+	call.report(nil)
 }
 
-// Failed reports a failure. Unless it is a trial's, an excused one does nothing to open the circuit.
-func (call Call) Failed(err error, excused bool) *Doubt {
+// Probed notes a sign of life that counts for nothing with the breaker.
+func (c *Circuit) Probed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.answered, c.silentSince = time.Now(), time.Time{}
+}
+
+// Silence is how long ago a call first failed, if nothing has been answered since. Otherwise it is 0.
+func (c *Circuit) Silence() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.silentSince.IsZero() {
+		return 0
+	}
+	return time.Since(c.silentSince)
+}
+
+// Failed reports a failure. One that doesn't count does nothing to open the circuit, unless it is a trial's.
+func (call Call) Failed(err error, counts bool) *Failure {
 	c := call.circuit
 	c.mu.Lock()
+	c.failed = c.evidence.Now()
+	f := &Failure{circuit: c, began: call.began, at: c.failed}
+	c.silentSince = cmp.Or(c.silentSince, time.Now())
 	c.calm.Store(nil)
-	var doubt *Doubt
-	trips := false
-	if c.state().State != breaker.Closed || call.openings != c.openings {
-		doubt = dismissed() // it belongs to an outage that is known already
-	} else {
-		doubt, trips = c.doubts.raise(), !excused && c.window.add(true) >= c.cfg.Failures
-	}
-	if doubt.tripped = trips; trips {
-		c.startTrip(err)
-	}
+	// A call from before the last opening belongs to an outage that is known already.
+	counts = counts && call.began > c.opened
 	c.mu.Unlock()
 
-	if trips {
-		c.trip(err)
-	} else if call.trial {
-		c.report(true, err)
+	if counts || call.trial {
+		c.withoutCalm(func() { call.report(err) })
 	}
-	return doubt
-}
-
-// Count counts, after all, a failure that was excused.
-func (c *Circuit) Count(err error) {
-	c.mu.Lock()
-	call := c.newCall(false)
-	c.mu.Unlock()
-	call.Failed(err, false)
+	return f
 }
 
 // Open opens a closed circuit at once.
 func (c *Circuit) Open(err error) {
-	c.mu.Lock()
-	closed := c.state().State == breaker.Closed
-	if closed {
-		c.startTrip(err)
-	}
-	c.mu.Unlock()
-	if closed {
-		c.trip(err)
-	}
+	c.withoutCalm(func() { c.set.Open(context.Background(), c.cfg.Name, err) })
 }
 
-// startTrip needs the lock.
-func (c *Circuit) startTrip(err error) {
-	c.calm.Store(nil)
-	c.tripping = err
-	c.doubts.dismiss()
+func (call Call) report(err error) {
+	c := call.circuit
+	c.set.Report(context.Background(), breaker.Permit{Name: c.cfg.Name, Allowed: true, Trial: call.trial}, err)
 }
 
-func (c *Circuit) trip(err error) {
-	c.report(false, err)
+// Failure is a failed call, for which either its message or an outage may be to blame.
+type Failure struct {
+	circuit   *Circuit
+	began, at judge.Moment
+}
+
+// Outage reports whether the circuit has been open at any time since the call began.
+func (f *Failure) Outage() bool {
+	c := f.circuit
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.tripping = nil
+	return c.opened > f.began || c.set.Status(c.cfg.Name).State != breaker.Closed
 }
 
-func (c *Circuit) report(trial bool, err error) {
-	c.set.Report(context.Background(), breaker.Permit{Name: c.cfg.Name, Allowed: true, Trial: trial}, err)
+// Passed reports whether a call that began after the failure has succeeded.
+func (f *Failure) Passed() bool {
+	c := f.circuit
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.evidence.Passed(f.at)
 }
 
-// window is the results of the last calls.
-type window struct {
-	failed         []bool
-	next, failures int
-}
-
-// add returns how many of them have failed.
-func (w *window) add(failed bool) int {
-	if w.failed[w.next] {
-		w.failures--
-	}
-	if failed {
-		w.failures++
-	}
-	w.failed[w.next], w.next = failed, (w.next+1)%len(w.failed)
-	return w.failures
-}
-
-func (w *window) reset() {
-	clear(w.failed)
-	w.failures = 0
+// AnsweredSince reports whether any call or probe has had an answer since a time at which a call failed.
+func (f *Failure) AnsweredSince(t time.Time) bool {
+	c := f.circuit
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.answered.After(t)
 }

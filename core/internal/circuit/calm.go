@@ -2,7 +2,8 @@ package circuit
 
 import "github.com/outfuse/outfuse/core/breaker"
 
-// A circuit is calm while it is closed, with no failure in its window and no undecided doubt. Then
+// A circuit is calm while it is closed, no failure counts toward opening it, and a success has
+// followed the last one. Then
 // every call is admitted alike and a success changes nothing, so neither needs the lock.
 //
 // Circuit.calm holds that one admission, or nil. It is written only under the lock: a failure or a
@@ -22,10 +23,23 @@ func (c *Circuit) Calm() (Call, bool) {
 
 // reviewCalm needs the lock.
 func (c *Circuit) reviewCalm(state breaker.State) {
-	switch calm := state == breaker.Closed && c.window.failures == 0 && len(c.doubts.undecided) == 0; {
+	switch calm := state == breaker.Closed && c.reporting == 0 && c.set.Failures(c.cfg.Name) == 0 && (c.failed == 0 || c.evidence.Passed(c.failed)); {
 	case !calm:
 		c.calm.Store(nil)
 	case c.calm.Load() == nil:
 		c.calm.Store(new(c.newCall(false)))
 	}
+}
+
+// withoutCalm keeps the circuit from being calm while the set hears of a failure.
+func (c *Circuit) withoutCalm(tell func()) {
+	add := func(n int) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.reporting += n
+		c.calm.Store(nil)
+	}
+	add(1)
+	defer add(-1)
+	tell()
 }

@@ -1,5 +1,6 @@
 // Package circuit is one breaker on the consuming side: a dependency's, or a subscription's own.
-// Beyond what package breaker does, it finds out whether a failure was an outage or a message's fault.
+// Package breaker counts its failures and keeps its state. This keeps that state fresh with no goroutine,
+// makes a success cheap, and remembers enough to tell an outage from a message's fault.
 package circuit
 
 import (
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/breaker"
+	"github.com/outfuse/outfuse/core/internal/judge"
 )
 
 // Config is complete: its callers have filled in the defaults.
@@ -33,41 +35,41 @@ type Circuit struct {
 	sync syncer
 	calm atomic.Pointer[Call] // see calm.go
 
-	mu     sync.Mutex
-	window window
-	doubts doubts
-	// openings counts its transitions to any state but closed.
-	openings uint64
-	// tripping is the failure that is opening it. Calls stop now, and not once the store has answered.
-	tripping error
+	mu       sync.Mutex
+	evidence judge.Evidence
+	// failed and opened are the last failure, and the last transition to any state but closed.
+	failed, opened judge.Moment
+	// answered is when the dependency last answered a call or a probe, while the circuit wasn't calm.
+	// silentSince is the first failure after that, or zero.
+	answered, silentSince time.Time
+	// reporting is how many failures are on their way to the set.
+	reporting int
 }
 
 // New does no I/O.
 func New(cfg Config) (*Circuit, error) {
-	c := &Circuit{cfg: cfg, window: window{failed: make([]bool, cfg.Window)}, sync: syncer{turn: make(chan struct{}, 1)}}
+	c := &Circuit{cfg: cfg, sync: syncer{turn: make(chan struct{}, 1)}}
 	var err error
 	c.set, err = breaker.NewSingle(cfg.Name, breaker.Config{
 		Store: cfg.Store, Logger: cfg.Logger,
 		Policy: func(breaker.Name) breaker.Policy {
-			return breaker.Policy{Threshold: 1, Cooldown: cfg.Cooldown, Backoff: cfg.Backoff, Manual: cfg.Manual}
+			return breaker.Policy{Threshold: cfg.Failures, Window: cfg.Window, Cooldown: cfg.Cooldown, Backoff: cfg.Backoff, Manual: cfg.Manual}
 		},
 		Hooks: breaker.Hooks{
-			OnOpen: c.startOver(cfg.Hooks.OnOpen), OnHalfOpen: c.startOver(cfg.Hooks.OnHalfOpen),
-			OnClose: c.startOver(cfg.Hooks.OnClose), OnHold: c.startOver(cfg.Hooks.OnHold),
+			OnOpen: c.noting(cfg.Hooks.OnOpen), OnHalfOpen: c.noting(cfg.Hooks.OnHalfOpen),
+			OnClose: c.noting(cfg.Hooks.OnClose), OnHold: c.noting(cfg.Hooks.OnHold),
 		},
 	})
 	return c, err
 }
 
-// startOver forgets, on each transition, what calls have shown so far.
-func (c *Circuit) startOver(hook func(context.Context, breaker.Transition)) func(context.Context, breaker.Transition) {
+// noting notes each transition before its hook hears of it.
+func (c *Circuit) noting(hook func(context.Context, breaker.Transition)) func(context.Context, breaker.Transition) {
 	return func(ctx context.Context, t breaker.Transition) {
 		c.mu.Lock()
 		c.calm.Store(nil)
-		c.window.reset()
 		if t.To.State != breaker.Closed {
-			c.openings++
-			c.doubts.dismiss()
+			c.opened = c.evidence.Now()
 		}
 		c.mu.Unlock()
 		if hook != nil {
@@ -93,17 +95,8 @@ func (c *Circuit) Status() breaker.Status {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := c.state()
-	c.reviewCalm(s.State)
-	return s
-}
-
-func (c *Circuit) state() breaker.Status {
 	s := c.set.Status(c.cfg.Name)
-	if s.State == breaker.Closed && c.tripping != nil {
-		now := time.Now()
-		s.State, s.Since, s.Changed, s.NextTrial, s.Cause = breaker.Open, now, now, now.Add(c.cfg.Cooldown), c.tripping.Error()
-	}
+	c.reviewCalm(s.State)
 	return s
 }
 

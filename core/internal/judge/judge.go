@@ -38,13 +38,10 @@ type Policy struct {
 	PassDead bool
 }
 
-// Moment orders the starts and the results of a topic's sends. Several can share one instant of a clock.
-type Moment uint64
-
 // Judge knows one topic's failing messages.
 type Judge struct {
-	policy Policy
-	now    Moment
+	policy   Policy
+	evidence Evidence
 
 	failing  map[outbox.Group]*message
 	byAge    list.List // of *message, in the order of their first failures
@@ -99,10 +96,7 @@ func New(policy Policy) *Judge {
 }
 
 // Now returns a moment that is after all earlier ones. Take one as each send begins.
-func (j *Judge) Now() Moment {
-	j.now++
-	return j.now
-}
+func (j *Judge) Now() Moment { return j.evidence.Now() }
 
 // Confirmed notes a confirmation, of a send that began at that moment.
 // Of one send's results, pass the confirmations first.
@@ -111,7 +105,8 @@ func (j *Judge) Confirmed(h outbox.Handle, began Moment) {
 		j.healed[m.lastOutcome] = true
 		j.remove(m)
 	}
-	for j.unpassed.Len() > 0 && j.unpassed.Front().Value.(*message).failedAt < began {
+	j.evidence.Succeeded(began)
+	for j.unpassed.Len() > 0 && j.evidence.Passed(j.unpassed.Front().Value.(*message).failedAt) {
 		m := j.unpassed.Front().Value.(*message)
 		j.setPassed(m, true)
 		if !m.Alone && (m.Failures > 1 || m.hung) {

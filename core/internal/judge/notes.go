@@ -128,7 +128,7 @@ func (j *Judge) GiveBack(notes Notes) {
 // that it could not save are kept, so that no loss of a lease can raise their limit.
 func (j *Judge) Restore(t trouble.Topic, messages []trouble.Message, now time.Time) {
 	own, ownPause, pauseIsUnsaved := j.UnsavedRefusals(), j.pause, j.pause != j.notes.pause
-	*j = Judge{policy: j.policy, now: j.now, failing: make(map[outbox.Group]*message), refusals: max(t.Refusals, own)}
+	*j = Judge{policy: j.policy, evidence: j.evidence, failing: make(map[outbox.Group]*message), refusals: max(t.Refusals, own)}
 	j.notes.topicChanged = own > t.Refusals
 	j.pause = trouble.Pause{Until: t.OwnTime(t.Pause.Until, now), Cause: t.Pause.Cause}
 	j.notes.pause, j.restored = j.pause, now

@@ -1,4 +1,5 @@
-package sweeper
+// Package pace says when to read a drained topic again.
+package pace
 
 import "time"
 
@@ -13,9 +14,9 @@ const (
 	maxHaste = 3
 )
 
-// pace says when to read a drained topic again. The waits double, and start over with each hint or
+// Pace is one topic's. Its zero value is ready for use. The waits double, and start over with each hint or
 // message. Short ones are spared while each message comes with a hint, and each hint with a message.
-type pace struct {
+type Pace struct {
 	wait time.Duration
 	// expected is how many hints have had no message yet.
 	expected          int
@@ -26,7 +27,8 @@ type pace struct {
 	haste, hurried int
 }
 
-func (p *pace) hinted() {
+// Hinted notes that a message is being added.
+func (p *Pace) Hinted() {
 	now := time.Now()
 	if now.Sub(p.hintedAt) > hintLife {
 		p.expected = 0
@@ -34,7 +36,8 @@ func (p *pace) hinted() {
 	p.wait, p.expected, p.hintedAt, p.hurried = firstPoll, p.expected+1, now, 0
 }
 
-func (p *pace) found(messages int) {
+// Found notes that a read has brought new messages.
+func (p *Pace) Found(messages int) {
 	if p.expected > 0 && p.hurried <= p.haste {
 		p.haste = min(p.haste+1, maxHaste)
 	} else {
@@ -51,8 +54,8 @@ func (p *pace) found(messages int) {
 	p.expected, p.foundAt = max(p.expected-messages, 0), time.Now()
 }
 
-// next returns zero once the sweeps come as soon.
-func (p *pace) next(interval time.Duration) time.Duration {
+// Next is the wait before the next read. It is zero once the regular reads, an interval apart, come as soon.
+func (p *Pace) Next(interval time.Duration) time.Duration {
 	if p.hurried++; p.expected > 0 && p.hurried <= p.haste {
 		return time.Nanosecond
 	}
@@ -63,3 +66,6 @@ func (p *pace) next(interval time.Duration) time.Duration {
 	p.wait = 2 * wait
 	return wait
 }
+
+// HintedAt is when the last hint came.
+func (p *Pace) HintedAt() time.Time { return p.hintedAt }

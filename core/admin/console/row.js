@@ -96,12 +96,12 @@ function fieldsOf(line, error) {
     ["Trips in a row", line.trips],
     ["Next trial", date(line.next_trial)],
     ["Last error", error],
-    ["Read from the store by", line.reserved_for],
+    ["Reserved for", line.reserved_for],
     ["Sweeper", topic && !line.reserved_for ? (line.owner ?? "none at present") : undefined],
     ["Scheduled", topic ? count(line.scheduled, line.scheduled_capped) : undefined],
     ["Awaiting a retry", line.kind === "subscription" ? count(line.dead, line.dead_capped) : undefined],
     ["Quarantined", line.kind === "subscription" ? count(line.quarantined, line.quarantined_capped) : undefined],
-    ["Waiting behind those", line.kind === "subscription" ? count(line.waiting, line.waiting_capped) : undefined],
+    ["Waiting", line.kind === "subscription" ? count(line.waiting, line.waiting_capped) : undefined],
   ];
 }
 

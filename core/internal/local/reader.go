@@ -17,7 +17,8 @@ const (
 	// keysAtOnce is a page of the walk over a topic's keys, and pagesPerTurn how far a turn walks.
 	keysAtOnce   = 250
 	pagesPerTurn = 8
-	minPerKey    = 4
+	// A read by key takes a key's share of so many windows of messages, and at least minPerKey.
+	stockPerWant, minPerKey = 8, 4
 )
 
 // reader fills the stock. It reads by position, which is cheapest. If that brings too few keys, as when
@@ -37,8 +38,8 @@ type reader struct {
 type turn struct {
 	// added is how many more messages there are to lend, of so many rows that were read.
 	added, rows int
-	// cut is set if the topic has more messages than were read by position.
-	cut bool
+	// newGroups is how many groups had none in stock before.
+	newGroups int
 	// unfinished is set if another turn would look where this one didn't.
 	unfinished bool
 }
@@ -46,20 +47,33 @@ type turn struct {
 // page is what one read found.
 type page struct {
 	groups []outbox.Group
-	cut    bool
+	// cut is set if the store has more, and scheduled if some of the page has moved to the shelf.
+	cut, scheduled bool
 }
 
-func (r *reader) read(ctx context.Context) (t turn, err error) {
+// topUp reads more of the keys that have run out, and nothing else.
+func (r *reader) topUp(ctx context.Context) error {
+	for groups := range slices.Chunk(r.stock.takeDrained(), keysAtOnce) {
+		if err := r.readGroups(ctx, groups, new(turn)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// search looks for messages of any key.
+func (r *reader) search(ctx context.Context) (t turn, err error) {
 	l := r.stock.levels()
-	drained := r.stock.beginTurn()
+	drained := r.stock.takeDrained()
+	r.stock.beginSearch()
 	// The page has what is lent already, and other processes' shares. It grows while reads are used up.
 	limit := min((l.lent+max(r.want, 4*l.lentSinceRead))*slotCount/max(l.slots, 1), max(maxRead, 2*r.want))
 	head, err := r.head(ctx, outbox.HeadQuery{Limit: limit}, &t)
-	if t.cut = head.cut; err != nil || !head.cut {
+	if err != nil || !head.cut {
 		r.cursor = ""
 		return t, err
 	}
-	t.unfinished = t.added > 0
+	t.unfinished = t.newGroups > 0 || head.scheduled
 	if r.stock.levels().groups >= r.want {
 		return t, nil
 	}
@@ -123,8 +137,11 @@ func (r *reader) readGroups(ctx context.Context, groups []outbox.Group, t *turn)
 	if groups = slices.DeleteFunc(groups, func(g outbox.Group) bool { _, ok := firsts[g]; return ok }); len(groups) == 0 {
 		return nil
 	}
-	perKey := max(r.want/len(groups), minPerKey)
-	_, err = r.head(ctx, outbox.HeadQuery{Limit: perKey*len(groups) + 1, Only: outbox.Select(groups), PerKey: perKey}, t)
+	perKey := max(stockPerWant*r.want/max(len(groups), r.stock.levels().groups), minPerKey)
+	p, err := r.head(ctx, outbox.HeadQuery{Limit: perKey*len(groups) + 1, Only: outbox.Select(groups), PerKey: perKey}, t)
+	if p.cut { // by the size of the bodies
+		r.stock.markDrained(slices.DeleteFunc(groups, func(g outbox.Group) bool { return slices.Contains(p.groups, g) }))
+	}
 	return err
 }
 
@@ -157,13 +174,14 @@ func (r *reader) head(ctx context.Context, q outbox.HeadQuery, t *turn) (p page,
 	if err != nil {
 		return p, err
 	}
-	read.Cut = p.cut
-	t.added += r.stock.fill(read,
+	read.Cut, p.scheduled = p.cut, len(timed) > 0
+	added, newGroups := r.stock.fill(read,
 		func(g outbox.Group) bool { _, ok := firsts[g]; return ok },
 		func(e *outbox.Entry) bool {
 			first := firsts[e.Handle().Group()]
 			return first.ID == e.ID && first.Fingerprint == parking.Fingerprint(first.Subscription, &e.Message)
 		})
+	t.added, t.newGroups = t.added+added, t.newGroups+newGroups
 	return p, r.source.shelveScheduled(ctx, timed)
 }
 

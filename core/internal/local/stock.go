@@ -182,6 +182,8 @@ func (s *stock) stop(stopped bool) (changed bool) {
 // levels is how much there is in stock.
 type levels struct {
 	ready, lent, groups, drained, undeleted, lentSinceRead int
+	// bytes is the size of the messages that are yet to be lent.
+	bytes int
 	// slots is how many slots it serves, or 0 while it lends nothing.
 	slots int
 }
@@ -193,20 +195,33 @@ func (s *stock) levels() levels {
 		ready: s.window.Ready(nil), lent: len(s.loans), groups: s.window.Groups(),
 		drained: len(s.drained), undeleted: len(s.undeleted), lentSinceRead: s.lentSinceRead,
 	}
-	if !s.stopped {
+	if _, l.bytes = s.window.Unsent(); !s.stopped {
 		l.slots = s.serves.count()
 	}
 	return l
 }
 
-// beginTurn returns the keys that have run out of messages since the last turn of reading.
-func (s *stock) beginTurn() (drained []outbox.Group) {
+// takeDrained returns the groups that have run out of messages since it was last called.
+func (s *stock) takeDrained() (drained []outbox.Group) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	drained = slices.Collect(maps.Keys(s.drained))
 	clear(s.drained)
-	s.lentSinceRead = 0
 	return drained
+}
+
+func (s *stock) markDrained(groups []outbox.Group) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, g := range groups {
+		s.drained[g] = true
+	}
+}
+
+func (s *stock) beginSearch() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lentSinceRead = 0
 }
 
 // beginRead forgets what a read that begins now will see for itself.
@@ -240,9 +255,9 @@ func (s *stock) oursLocked(entries []outbox.Entry) []outbox.Entry {
 	})
 }
 
-// fill takes a read, less the groups that are blocked, and returns how many more messages there are to lend.
+// fill takes a read, less the groups that are blocked, and returns how many more messages and groups there are.
 // isCopy picks out a message that was parked just before a crash kept it from being deleted.
-func (s *stock) fill(r window.Read, blocked func(outbox.Group) bool, isCopy func(*outbox.Entry) bool) int {
+func (s *stock) fill(r window.Read, blocked func(outbox.Group) bool, isCopy func(*outbox.Entry) bool) (added, newGroups int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r.Entries = s.oursLocked(r.Entries) // some may have been settled since the first look
@@ -253,5 +268,7 @@ func (s *stock) fill(r window.Read, blocked func(outbox.Group) bool, isCopy func
 		}
 		return !blocked(g) && !s.parked[g]
 	}
-	return s.window.Fill(r).Added
+	before := s.window.Groups()
+	added = s.window.Fill(r).Added
+	return added, s.window.Groups() - before
 }

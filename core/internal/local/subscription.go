@@ -14,7 +14,6 @@ import (
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/internal/circuit"
 	"github.com/outfuse/outfuse/core/internal/failure"
-	"github.com/outfuse/outfuse/core/internal/pace"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -25,8 +24,6 @@ const (
 	callTimeout = 30 * time.Second
 	// tripCooldown is how long an operator's trip of the topic lasts, as with a sweeper's defaults.
 	tripCooldown = 10 * time.Second
-	// deleteAfter is how long a handled message waits for others to share its delete.
-	deleteAfter = 10 * time.Millisecond
 )
 
 // Subscription is an [outbox.Subscription] of a topic in a store.
@@ -133,104 +130,6 @@ func (s *Subscription) Close(ctx context.Context) error {
 	return errors.Join(s.deleteSettled(ctx), s.members.leave(ctx))
 }
 
-// keepStocked reads and deletes, one call at a time. So a read that returns a message which has been
-// handled began before that one's delete, and the stock still knows it.
-func (s *Subscription) keepStocked(ctx context.Context) {
-	var t timetable
-	for ctx.Err() == nil {
-		l, now := s.stock.levels(), time.Now()
-		if l.undeleted > 0 && t.deleteAt.IsZero() {
-			t.deleteAt = now.Add(deleteAfter)
-		}
-		wantsRead := (t.look || l.drained > 0) && l.ready < s.reader.want && l.slots > 0
-		readsNow := wantsRead && !now.Before(t.restUntil)
-		switch {
-		case now.Before(t.retryAt):
-			s.await(ctx, &t, t.retryAt)
-		case readsNow, !t.deleteAt.IsZero() && (!now.Before(t.deleteAt) || l.undeleted >= maxUndeleted/2):
-			if t.deleteAt = (time.Time{}); !s.step(ctx, &s.readFault, func(ctx context.Context) error { return s.restock(ctx, &t, readsNow) }) {
-				t.look, t.retryAt = true, time.Now().Add(tendEvery)
-			}
-			signal(s.stocked)
-		case wantsRead:
-			s.await(ctx, &t, earliest(t.deleteAt, t.restUntil))
-		default:
-			s.await(ctx, &t, earliest(t.deleteAt, t.pollAt))
-		}
-	}
-}
-
-// timetable says when keepStocked next reads and deletes. A time that is zero is never.
-type timetable struct {
-	// look is set if the store may have messages that no read has seen.
-	look                                 bool
-	pace                                 pace.Pace
-	pollAt, restUntil, deleteAt, retryAt time.Time
-}
-
-func (s *Subscription) await(ctx context.Context, t *timetable, until time.Time) {
-	var timeUp <-chan time.Time
-	if wait := time.Until(until); wait > 0 {
-		timeUp = time.After(wait)
-	}
-	if timeUp != nil || until.IsZero() {
-		select {
-		case <-timeUp:
-		case <-s.changed:
-		case <-s.hinted:
-			t.pace.Hinted()
-			t.look = true
-		case <-s.look:
-			t.look = true
-		case <-s.opts.Freed:
-			t.look = true
-		case <-ctx.Done():
-		}
-	}
-	if !t.pollAt.IsZero() && !time.Now().Before(t.pollAt) {
-		t.look, t.pollAt = true, time.Time{}
-	}
-}
-
-func (s *Subscription) restock(ctx context.Context, t *timetable, reads bool) error {
-	if err := s.deleteSettled(ctx); err != nil || !reads {
-		return err
-	}
-	began := time.Now()
-	found, err := s.reader.read(ctx)
-	if err != nil {
-		return err
-	}
-	now, took := time.Now(), time.Since(began)
-	t.look, t.pollAt, t.restUntil = found.unfinished, time.Time{}, time.Time{}
-	// Reads that mostly return what is known already, such as blocked keys, get only a share of the time.
-	switch {
-	case found.cut && found.added == 0:
-		t.restUntil = now.Add(min(max(19*took, time.Millisecond), staleAfter))
-	case found.cut && 4*found.added < found.rows:
-		t.restUntil = now.Add(min(took, staleAfter))
-	}
-	if found.added > 0 {
-		t.pace.Found(found.added)
-	}
-	if wait := t.pace.Next(tendEvery); wait > 0 {
-		t.pollAt = now.Add(wait)
-	}
-	return nil
-}
-
-func (s *Subscription) deleteSettled(ctx context.Context) error {
-	handles := s.stock.toDelete()
-	if len(handles) == 0 {
-		return nil
-	}
-	if err := s.source.Store.Ack(ctx, outbox.AckRequest{Topic: s.source.Topic, Handles: handles}); err != nil {
-		return fmt.Errorf("delete handled messages: %w", err)
-	}
-	s.stock.markDeleted(handles)
-	return nil
-}
-
 // keepTending does what is due by the clock. It runs apart from the reads, so that a slow one makes no beat late.
 func (s *Subscription) keepTending(ctx context.Context) {
 	var serve slotSet
@@ -241,18 +140,18 @@ func (s *Subscription) keepTending(ctx context.Context) {
 			if err != nil {
 				return fmt.Errorf("share the topic: %w", err)
 			}
-			serve = toServe
-			s.stock.serve(serve)
+			if toServe != serve {
+				serve = toServe
+				s.stock.serve(serve)
+				signal(s.look)
+			}
 			s.stock.recall(func(l *Loan) bool { return !own[slotOf(l.pending.Handle.Group())] })
 			if own[0] { // one process is enough
 				err = s.releaseScheduled(ctx)
 			}
 			return cmp.Or(err, s.recallGone(ctx))
 		})
-		signal(s.look)
-		select {
-		case <-time.After(tendEvery):
-		case <-ctx.Done():
+		if !sleep(ctx, tendEvery) {
 			return
 		}
 	}
@@ -266,13 +165,18 @@ func (s *Subscription) heedBreaker() {
 	}
 	if s.stock.stop(!allowed) {
 		signal(s.stocked)
+		signal(s.look)
 	}
 }
 
 // releaseScheduled goes on while pages are full, but not for so long that a beat would be late.
 func (s *Subscription) releaseScheduled(ctx context.Context) error {
-	for began := time.Now(); ; signal(s.look) {
-		if released, err := s.source.releaseScheduled(ctx); err != nil || released < maxRead || time.Since(began) >= tendEvery {
+	for began := time.Now(); ; {
+		released, err := s.source.releaseScheduled(ctx)
+		if released > 0 {
+			signal(s.look)
+		}
+		if err != nil || released < maxRead || time.Since(began) >= tendEvery {
 			return err
 		}
 	}
@@ -310,18 +214,19 @@ func (s *Subscription) step(ctx context.Context, fault *atomic.Pointer[error], f
 	return true
 }
 
-// earliest ignores a time that is zero.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
 // signal wakes whoever waits on c, which has room for one, now or when it next does.
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
 	}
+}
+
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

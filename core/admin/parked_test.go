@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/admin"
+	"github.com/outfuse/outfuse/core/consumer"
 	"github.com/outfuse/outfuse/core/internal/parking"
 	"github.com/outfuse/outfuse/core/internal/skips"
+	"github.com/outfuse/outfuse/core/memory"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -184,6 +186,39 @@ func TestSkippingAParkedMessageFreesItsKey(t *testing.T) {
 			if got, err := skips.Has(ctx, f.store, "billing", id); got != want || err != nil {
 				f.t.Errorf("a standing order for %q: %t, with error %v", id, got, err)
 			}
+		}
+	})
+}
+
+func TestAnOperatorFreesAKeyOfAConsumerThatReadsFromTheStore(t *testing.T) {
+	virtually(t, admin.Config{}, func(ctx context.Context, f *fixture) {
+		handled, elsewhere := make(chan string, 10), new(memory.Broker)
+		handle := func(_ context.Context, m outbox.Message) error {
+			if m.ID == "a1" {
+				return consumer.Permanent(errors.New("no such customer"))
+			}
+			handled <- m.ID
+			return nil
+		}
+		c, err := consumer.New(f.store, consumer.FromStore(f.store, "orders"), consumer.Config{
+			Name: "billing", Handlers: []consumer.Handler{{Handle: handle}}, Logger: quiet(),
+		})
+		f.ok(err)
+		f.ok(f.Reserve(ctx, "orders", "billing"))
+		f.start(f.sweeper(elsewhere).Run)
+		f.start(c.Run)
+		for _, id := range []string{"a1", "a2", "a3"} {
+			f.add(outbox.Message{Topic: "orders", Key: "ann", ID: id})
+		}
+		time.Sleep(time.Minute)
+		f.wantParkedKeys("billing orders ann a1 quarantined 2 false")
+		f.wantHealth(admin.Health{Status: admin.Degraded, BlockedSubscriptions: []string{"billing"}})
+
+		f.ok(f.SkipDelivery(ctx, "billing", "a1"))
+		time.Sleep(5 * time.Second)
+		f.wantHealth(admin.Health{Status: admin.OK})
+		if len(handled) != 2 || <-handled != "a2" || len(elsewhere.Messages("orders")) > 0 {
+			f.t.Error("a2 and a3 were not handled in order, by the consumer alone")
 		}
 	})
 }

@@ -187,7 +187,7 @@ func TestSkipFreesAKeyWhoseFirstMessageIsEveryTrial(t *testing.T) {
 		{"topic":%[1]q,"key":"k","body":"good","headers":{"my header":"no name in HTTP"}}`, queue))
 	s.relay(broker, "--once").says("Sent")
 	r.failWhere(http.StatusConflict, func(req request) bool { return req.body == "bad" })
-	consumer := s.consume(broker, queue, r.url, "--threshold", "2", "--drop-headers", "other, My Header")
+	consumer := s.consume(broker, queue, r.url, "--threshold", "1", "--drop-headers", "other, My Header")
 	s.wantDependency(queue, breaker.Open, `message "bad"`)
 	s.run("skip", "--subscription", queue, "--id", "bad").says("quarantine")
 	r.wantBodies("good")

@@ -87,7 +87,7 @@ func TestPrometheusCountsABadDay(t *testing.T) {
 			`handler_results_total{outcome="succeeded",subscription="mail"}`:   1,
 			`handler_retries_total{subscription="mail"}`:                       1,
 			`handler_duration_seconds_sum{subscription="mail"}`:                .5,
-			`handler_set_aside_total{state="dead",subscription="mail"}`:        1,
+			`handler_set_aside_total{state="dead",subscription="mail"}`:        0, // its first retry waits in hand
 			`handler_set_aside_total{state="quarantined",subscription="mail"}`: 1,
 			`subscription_messages{state="quarantined",subscription="mail"}`:   1,
 			`dependency_calls_total{dependency="email",outcome="failed"}`:      1,

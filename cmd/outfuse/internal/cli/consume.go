@@ -43,6 +43,7 @@ wait there until it is replayed, skipped or dropped.`
 	flags.Var(count(&cfg.Concurrency), "concurrency", "most messages posted at once")
 	flags.Var(count(&cfg.MaxAttempts), "max-attempts", "failures of its own that quarantine a message")
 	flags.Var(duration(&cfg.TTL), "ttl", "quarantine a message that has failed for this long, outages aside")
+	flags.BoolVar(&cfg.PassQuarantined, "pass-quarantined", false, "let a key go on, out of order, past a quarantined message")
 	flags.Var(count(&cfg.MaxRedeliveries), "max-redeliveries", "move a message to the store after this many, before the broker drops it")
 	ops.define(flags)
 

@@ -12,6 +12,9 @@ const (
 	// stalledAfter is how long a key's messages wait in hand for a parked one that is being handled.
 	stalledAfter = time.Second
 	firstLook    = 5 * time.Millisecond
+	// refusedFor is how long a refusal to park a message is believed. A store that fails now and then can
+	// look like one that refuses, and a key that never parks would fill the window for good.
+	refusedFor = 30 * time.Second
 )
 
 // delivery is a job that a source has lent.
@@ -25,11 +28,13 @@ type delivery struct {
 	behind  bool
 	// urgent is set if it must be parked now: the broker may soon drop it, or it may be what kills the process.
 	urgent bool
-	// unparkable is set if the letterbox won't take it.
-	unparkable bool
+	// refusedUntil is when to offer it again to a letterbox that wouldn't take it.
+	refusedUntil time.Time
 	// resting is set while it is a broker's dead letter that hasn't been tried since it came back.
 	resting bool
 }
+
+func (d *delivery) unparkable() bool { return time.Now().Before(d.refusedUntil) }
 
 // worker takes the deliveries of one key through to their acknowledgement, one after another. That
 // is all that order rests on: a message runs only when those before it are handled and none is
@@ -64,7 +69,7 @@ func (w *worker) run() {
 			return
 		case d.isLost():
 			s.drop(w)
-		case urgent && !d.unparkable:
+		case urgent && !d.unparkable():
 			if !w.rescue(d) {
 				return
 			}
@@ -74,7 +79,7 @@ func (w *worker) run() {
 			select {
 			case <-w.nudge:
 			case <-s.received:
-				if _, urgent := s.workers.first(w); !urgent || d.unparkable {
+				if _, urgent := s.workers.first(w); !urgent || d.unparkable() {
 					return
 				}
 			}
@@ -157,7 +162,7 @@ func (w *worker) waitsLong(d *delivery) bool {
 // mayPark reports whether a message that has had a setback can wait for its retry elsewhere.
 func (w *worker) mayPark(d *delivery, inTheWay bool) bool {
 	switch mode := w.session.cfg.WhileOpen; {
-	case d.unparkable, d.resting:
+	case d.unparkable(), d.resting:
 		return false
 	case mode == DeadLetter:
 		return true
@@ -176,7 +181,10 @@ func (w *worker) park(d *delivery, cause *job) bool {
 	w.stand()
 	// It doesn't give up when only the subscription ends: subscribing again would use up another delivery.
 	label, parked, refused := s.parker.park(s.runCtx, s.graceCtx, &d.job)
-	if d.unparkable = refused; !parked {
+	if refused {
+		d.refusedUntil = time.Now().Add(refusedFor)
+	}
+	if !parked {
 		return false
 	}
 	if !s.feed.letters || d.isQuarantined() {
@@ -197,7 +205,7 @@ func (w *worker) rescue(d *delivery) bool {
 	if d.label.Reason == "" {
 		d.retryAt(time.Now(), d.reasonOr(outbox.ReasonRedelivered))
 	}
-	return w.park(d, nil) || d.unparkable || d.isLost()
+	return w.park(d, nil) || d.unparkable() || d.isLost()
 }
 
 // reasonOr makes sure that Identify sees a parked message again, if it failed on arrival.
@@ -218,7 +226,7 @@ func (w *worker) followChain(d *delivery) {
 	var firstID string
 	var firstSince time.Time
 	for wait := firstLook; ; wait = min(2*wait, stalledAfter/2) {
-		if _, urgent := s.workers.first(w); urgent && !d.unparkable || d.isLost() || s.ctx.Err() != nil {
+		if _, urgent := s.workers.first(w); urgent && !d.unparkable() || d.isLost() || s.ctx.Err() != nil {
 			return
 		}
 		if s.gate.state.Load().paused {
@@ -238,7 +246,7 @@ func (w *worker) followChain(d *delivery) {
 		s.revisits.offer(first)
 		isRunning := first.Reason == outbox.ReasonRunning || first.Reason == outbox.ReasonRunningAlone
 		isStuck := !s.revisits.isReady(first) && !isRunning || time.Since(firstSince) >= stalledAfter
-		if mustYield := w.mustYield.Swap(false); isStuck && !d.unparkable && (mustYield || s.gate.flows(d.route)) {
+		if mustYield := w.mustYield.Swap(false); isStuck && !d.unparkable() && (mustYield || s.gate.flows(d.route)) {
 			w.parkBehind(&job{label: first.Label, route: s.routes.find(first.Type)})
 			return
 		}

@@ -68,7 +68,7 @@ type Consumer struct {
 	running  atomic.Bool
 }
 
-// parts is what a consumer is made of, and lends to each of its sessions. Nothing in it is ever replaced.
+// parts is what a consumer is made of, from which each session takes what it needs.
 type parts struct {
 	cfg   *Config
 	log   *slog.Logger

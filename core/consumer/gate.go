@@ -38,6 +38,8 @@ type gateState struct {
 	paused bool
 	// lacksTrial is set if a breaker wants a trial, and every message in hand has failed before.
 	lacksTrial bool
+	// ownIsDue is set if the subscription's breaker wants a trial.
+	ownIsDue bool
 	// allDiverted is set if every message would only be parked.
 	allDiverted bool
 }
@@ -180,6 +182,7 @@ func (g *gate) review() {
 	}
 	state := gateState{
 		paused:      counts[stay] > 0 && counts[enterAsTrial] == 0,
+		ownIsDue:    g.own.Due(g.own.Status()),
 		allDiverted: counts[divert] == len(routes),
 	}
 

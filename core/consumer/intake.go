@@ -213,7 +213,7 @@ func (s *session) keepRoom() {
 		if state.paused {
 			continue
 		}
-		forTrial := state.lacksTrial && (s.counts.fruitless.Load() < maxFruitless || s.own.Due(s.own.Status()))
+		forTrial := state.lacksTrial && (s.counts.fruitless.Load() < maxFruitless || state.ownIsDue)
 		if forTrial && !time.Now().Before(renewAt) {
 			allowance, renewAt = s.cfg.Window, time.Now().Add(s.cfg.Breaker.Cooldown)
 		}

@@ -60,7 +60,7 @@ func (r *revisits) expect(j *job, l outbox.Label) {
 	}
 	if wait := time.Until(l.Due); wait <= 0 {
 		signal(r.poll)
-	} else if wait <= r.cfg.MaxRetryDelay && l.Reason != outbox.ReasonCircuitOpen {
+	} else if wait < time.Second || j.last != nil && !j.last.settled {
 		time.AfterFunc(wait+time.Millisecond, func() { signal(r.poll) }) // a store may round the time up
 	}
 	if j.last == nil {
@@ -157,7 +157,7 @@ func (r *revisits) run(ctx context.Context) {
 			})
 		}
 		select {
-		case <-time.After(min(r.cfg.RetryDelay, time.Second) / 2):
+		case <-time.After(min(r.cfg.RetryDelay, time.Second)):
 		case <-r.poll:
 		case <-ctx.Done():
 		}

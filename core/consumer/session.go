@@ -3,11 +3,13 @@ package consumer
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/outfuse/outfuse/core/internal/local"
+	"github.com/outfuse/outfuse/core/internal/parking"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -30,7 +32,7 @@ func (p *parts) serve(ctx context.Context, f feed) {
 			sleep(ctx, lookEvery)
 			continue
 		}
-		s := &session{parts: p, feed: f, receiving: receiving}
+		s := p.newSession(f, receiving)
 		err := bounded(ctx, s.subscribe)
 		if err == nil {
 			err = s.run(ctx)
@@ -43,7 +45,17 @@ func (p *parts) serve(ctx context.Context, f feed) {
 
 // session is the life of one subscription.
 type session struct {
-	*parts
+	cfg      *Config
+	log      *slog.Logger
+	lot      parking.Lot
+	routes   *routes
+	gate     *gate
+	runner   *runner
+	parker   *parker
+	revisits *revisits
+	faults   *faults
+	counts   *counts
+
 	feed      feed
 	sub       outbox.Subscription
 	local     *local.Subscription // sub, if it reads a store's own queue
@@ -68,6 +80,19 @@ type session struct {
 	unchecked []batch
 }
 
+func (p *parts) newSession(f feed, receiving *task) *session {
+	s := &session{
+		cfg: p.cfg, log: p.log, lot: p.lot, routes: p.routes, gate: p.gate, runner: p.runner, parker: p.parker,
+		revisits: p.revisits, faults: p.faults, counts: p.counts, feed: f, receiving: receiving,
+		workers: newWorkers(), acks: make(chan outbox.Receipt, p.cfg.Window),
+		freed: make(chan struct{}, 1), arrived: make(chan struct{}, 1), received: make(chan struct{}),
+	}
+	if p.parker.keepsOrder.Load() { // otherwise no claim could show what was running
+		s.crashes = &crashWatch{store: p.store, subscription: p.cfg.Name, window: p.cfg.Window, log: p.log}
+	}
+	return s
+}
+
 func (s *session) subscribe(ctx context.Context) (err error) {
 	r := outbox.SubscribeRequest{Name: s.cfg.Name, Window: s.cfg.Window}
 	source, isLocal := s.feed.source.(local.Source)
@@ -86,11 +111,6 @@ func (s *session) subscribe(ctx context.Context) (err error) {
 
 // run returns why the session ended.
 func (s *session) run(ctx context.Context) error {
-	s.workers, s.acks = newWorkers(), make(chan outbox.Receipt, s.cfg.Window)
-	s.freed, s.arrived, s.received = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
-	if s.parker.keepsOrder.Load() {
-		s.crashes = &crashWatch{store: s.store, subscription: s.cfg.Name, window: s.cfg.Window, log: s.log}
-	}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
 	var endHandlers, endGrace func()

@@ -19,9 +19,9 @@ const writerVariable = "OUTFUSE_BENCH_WRITER"
 
 type writerOrders struct {
 	URL string
-	// Textbook adds to the hand-written table, and Plain to ours without a hint.
-	Textbook, Plain bool
-	Messages        int
+	// Textbook adds to the hand-written table, Plain to ours without a hint, and River to River's.
+	Textbook, Plain, River bool
+	Messages               int
 	// OneTopic picks that workload, and not the standard one.
 	OneTopic bool
 	// Idle comes before the first message. Gap is the mean time between them, which come at random.
@@ -32,6 +32,11 @@ type writerOrders struct {
 
 func (o writerOrders) textbook() writerOrders {
 	o.Textbook = true
+	return o
+}
+
+func (o writerOrders) river() writerOrders {
+	o.River = true
 	return o
 }
 
@@ -57,10 +62,17 @@ func runWriter(encoded string) error {
 		return err
 	}
 	add := addThrough(store)
-	if orders.Textbook {
+	switch {
+	case orders.Textbook:
 		add = addAndNotify
-	} else if orders.Plain {
+	case orders.Plain:
 		add = addByPublicInsert
+	case orders.River:
+		inserter, err := newRiverInserter(pool)
+		if err != nil {
+			return err
+		}
+		add = addToRiver(inserter)
 	}
 	// Connections are made beforehand, as in a service that has been running.
 	if err := together(int(pool.Config().MaxConns), func(int) error {

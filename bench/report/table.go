@@ -20,6 +20,8 @@ func targets() []target {
 		{"tail_p99_ms", 20, true},
 		{"beside_blocked_key", 0.9, false},
 		{"bursts_vs_limit", 0.8, false},
+		{"local_vs_river", 2, false},
+		{"local_three_vs_one", 2.5, false},
 		{"drain_vs_forwarder", 3, false},
 		{"drain_vs_watermill", 3, false},
 		{"drain_vs_river", 10, false},

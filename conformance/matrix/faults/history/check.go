@@ -34,6 +34,8 @@ func (h *History) Check() Report {
 			c.checkArrival(e.message, at)
 		case deadLettered:
 			c.checkDeadLetter(e.message, e.label, at)
+		case parked:
+			c.checkParked(e.message, e.label, at)
 		}
 	}
 	return c.report
@@ -119,9 +121,21 @@ func (c *checker) checkDeadLetter(m *message, label *outbox.Label, at step) {
 		return
 	}
 	exhausted := label.Reason == outbox.ReasonExhausted && label.Attempts > 0
-	earned := (exhausted || !label.Due.IsZero()) && m.strikes >= label.Attempts
+	earned := exhausted && m.strikes >= label.Attempts
 	if !earned && !c.deadLetters.spend(m.Ref, c.timeOf(m.tx.committing), at) {
 		c.violate(Unfair, m, "is a dead letter (%s) with %d attempts, of which its failures justify %d", label.Reason, label.Attempts, m.strikes)
+	}
+}
+
+// checkParked allows a good message to be parked for any reason, but not to be charged or quarantined for nothing.
+func (c *checker) checkParked(m *message, label *outbox.Label, at step) {
+	if !c.checkReal(m, at) || m.Poison {
+		return
+	}
+	usedUp := (label.Reason == outbox.ReasonExhausted || label.Reason == outbox.ReasonCrashed) && label.Attempts > 0
+	ordered := m.skipped && label.Reason == outbox.ReasonSkipped
+	if label.Attempts > m.strikes || label.State == outbox.Quarantined && !usedUp && !ordered {
+		c.violate(Unfair, m, "is %s (%s) with %d attempts, of which its failures justify %d", label.State, label.Reason, label.Attempts, m.strikes)
 	}
 }
 

@@ -145,6 +145,59 @@ func TestAFailingMessageKeepsItsPlace(t *testing.T) {
 	}.run(t)
 }
 
+func TestAParkedMessageKeepsItsPlace(t *testing.T) {
+	// quarantined has a2 committed behind a1, which is then quarantined.
+	quarantined := func(passable bool, then func(script)) func(script) {
+		return func(s script) {
+			s.commitAs(history.Message{Ref: ref("a1"), Poison: true, Passable: passable})
+			s.commit("a2")
+			s.quarantine("a1", outbox.ReasonPermanent, 1)
+			then(s)
+		}
+	}
+	cases{
+		"passed while it awaits a retry": {func(s script) {
+			s.passable("a1")
+			s.commit("a2")
+			s.retryLater("a1", 0)
+			s.receive("a2", "a1")
+		}, []string{"reordered a2"}},
+		"replayed in its place": {quarantined(false, func(s script) { s.receive("a1", "a2") }), nil},
+		"replayed at the tail":  {quarantined(false, func(s script) { s.receive("a2", "a1") }), []string{"reordered a2"}},
+		"never replayed":        {quarantined(false, func(s script) { s.receive("a2") }), []string{"lost a1"}},
+		"passed by a setting":   {quarantined(true, func(s script) { s.receive("a2", "a1") }), nil},
+		"skipped":               {quarantined(false, func(s script) { s.Skipped(ref("a1")); s.receive("a2", "a1") }), nil},
+		"dropped":               {quarantined(false, func(s script) { s.Purged(ref("a1")); s.receive("a2") }), nil},
+		"passed when one behind it is dropped": {quarantined(false, func(s script) {
+			s.commit("a3")
+			s.Purged(ref("a2"))
+			s.receive("a3", "a1")
+		}), []string{"reordered a3"}},
+	}.run(t)
+}
+
+func TestUnfairQuarantine(t *testing.T) {
+	after := func(cause func(script), reason outbox.Reason, attempts int) func(script) {
+		return func(s script) {
+			s.commit("a1")
+			cause(s)
+			s.quarantine("a1", reason, attempts)
+			s.receive("a1")
+		}
+	}
+	nothing, unfair := func(script) {}, []string{"unfair a1"}
+	fails, crashes := func(s script) { s.Failed(ref("a1")) }, func(s script) { s.Crashed(ref("a1")) }
+	cases{
+		"exhausted":                 {after(fails, outbox.ReasonExhausted, 1), nil},
+		"charged too often":         {after(fails, outbox.ReasonExhausted, 2), unfair},
+		"expired":                   {after(fails, outbox.ReasonExpired, 1), unfair},
+		"crashed":                   {after(crashes, outbox.ReasonCrashed, 1), nil},
+		"beside another's crash":    {after(nothing, outbox.ReasonCrashed, 1), unfair},
+		"skipped":                   {after(func(s script) { s.Skipped(ref("a1")) }, outbox.ReasonSkipped, 0), nil},
+		"skipped, though by nobody": {after(nothing, outbox.ReasonSkipped, 0), unfair},
+	}.run(t)
+}
+
 func TestDuplicated(t *testing.T) {
 	// around puts a fault between two arrivals of a1 and b1.
 	around := func(f history.Fault) func(script) {

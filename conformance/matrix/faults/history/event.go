@@ -18,7 +18,9 @@ const (
 	rolledBack   eventKind = "rolled back"
 	received     eventKind = "received"
 	failed       eventKind = "failed"
+	crashed      eventKind = "crashed"
 	deadLettered eventKind = "dead letter"
+	parked       eventKind = "parked"
 	replayed     eventKind = "replayed"
 	purged       eventKind = "purged"
 	skipped      eventKind = "skipped"
@@ -57,7 +59,7 @@ func (e event) String() string {
 		parts = append(parts, strings.Fields(e.fault.Name+" "+e.fault.Topic+" "+e.fault.ID)...)
 	}
 	if e.label != nil {
-		parts = append(parts, fmt.Sprintf("(%s, %d attempts: %s)", e.label.Reason, e.label.Attempts, e.label.LastError))
+		parts = append(parts, fmt.Sprintf("(%s, %s, %d attempts: %s)", e.label.State, e.label.Reason, e.label.Attempts, e.label.LastError))
 	}
 	if e.call != nil {
 		parts = append(parts, e.call.describe(e.kind == answered)...)

@@ -97,13 +97,33 @@ func (h *History) Failed(ref outbox.Ref) {
 	h.record(event{kind: failed, message: m})
 }
 
-// DeadLettered records that a message is on the shelf, and so out of its key's order. Unless it was
-// skipped, call this before the key can go on. One with a due time awaits a retry, and must still arrive.
+// Crashed records that a process died while it ran this message and no other. That justifies one charged attempt.
+func (h *History) Crashed(ref outbox.Ref) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	m := h.message(ref)
+	m.strikes++
+	h.record(event{kind: crashed, message: m})
+}
+
+// Parked records that a consumer has put a message on the shelf, or changed its label there. It must
+// still arrive, and it keeps its place in its key, unless it is quarantined and [Message.Passable].
+func (h *History) Parked(ref outbox.Ref, label outbox.Label) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	m := h.message(ref)
+	if at := h.record(event{kind: parked, message: m, label: &label}); m.Passable && label.State == outbox.Quarantined {
+		m.died = earlier(m.died, at)
+	}
+}
+
+// DeadLettered records that a message has left the queue for the shelf, and so is out of its key's
+// order. Unless it was skipped, call this before the key can go on.
 func (h *History) DeadLettered(ref outbox.Ref, label outbox.Label) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	m := h.message(ref)
-	m.dead = label.Due.IsZero()
+	m.dead = true
 	m.died = earlier(m.died, h.record(event{kind: deadLettered, message: m, label: &label}))
 }
 
@@ -115,7 +135,7 @@ func (h *History) Skipped(ref outbox.Ref) {
 	m.skipped, m.died = true, earlier(m.died, h.record(event{kind: skipped, message: m}))
 }
 
-// Purged records that an operator has deleted a pending message. Call it before the key can go on.
+// Purged records that an operator has deleted a pending or parked message. Call it before the key can go on.
 func (h *History) Purged(ref outbox.Ref) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -24,7 +24,7 @@ const (
 	Displaced Kind = "displaced"
 	// Late arrived later than its [Message.Within], so another topic or key has held it up (P4).
 	Late Kind = "late"
-	// Unfair is a dead letter through no fault of its own (P5).
+	// Unfair is a dead letter, or was charged or quarantined, through no fault of its own (P5).
 	Unfair Kind = "unfair"
 	// Impatient was sent during a Retry-After (P7).
 	Impatient Kind = "impatient"

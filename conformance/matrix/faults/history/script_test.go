@@ -71,7 +71,11 @@ func (s script) exhaust(id string, attempts int) {
 }
 
 func (s script) retryLater(id string, attempts int) {
-	s.DeadLettered(ref(id), outbox.Label{Reason: outbox.ReasonFailed, Attempts: attempts, Due: time.Now()})
+	s.Parked(ref(id), outbox.Label{State: outbox.Dead, Reason: outbox.ReasonFailed, Attempts: attempts, Due: time.Now()})
+}
+
+func (s script) quarantine(id string, reason outbox.Reason, attempts int) {
+	s.Parked(ref(id), outbox.Label{State: outbox.Quarantined, Reason: reason, Attempts: attempts})
 }
 
 // cases has, by name, a history and the violations in it, each as its kind and id.

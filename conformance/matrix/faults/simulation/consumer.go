@@ -18,23 +18,61 @@ const (
 	callTime     = 20 * time.Millisecond
 )
 
-// consume is the main function of a consumer, whose handler calls one dependency within the inbox's transaction.
+// consume is the main function of a consumer. Like a supervisor, it starts the process again when a message has killed it.
 func (l *life) consume() error {
-	store, quiet := consumerStore{sweeperStore{records{l.link}}}, slog.New(slog.DiscardHandler)
+	for {
+		run := &link{world: l.link.world, role: l.link.role}
+		run.alive, run.sever = context.WithCancel(l.link.alive)
+		ctx, stop := context.WithCancel(l.ctx)
+		exited := make(chan struct{})
+		run.running.Add(1)
+		go func() {
+			defer close(exited)
+			defer run.running.Add(-1)
+			run.complain(runConsumer(ctx, run))
+		}()
+		select {
+		case <-exited:
+			stop()
+			return nil
+		case <-run.alive.Done():
+			stop()
+		}
+		for _, ref := range run.ledger.runningAlone(run) {
+			run.handled.Crashed(ref)
+		}
+		if sleep(l.ctx, run.dice.between(0, 300*time.Millisecond)) != nil {
+			return nil
+		}
+	}
+}
+
+// runConsumer has a handler that calls one dependency within the inbox's transaction.
+func runConsumer(ctx context.Context, l *link) error {
+	store, quiet := newConsumerStore(l), slog.New(slog.DiscardHandler)
 	email, err := guard.New("email", store, guard.Config{Threshold: 3, Cooldown: breakTime, Timeout: time.Second, Logger: quiet})
 	if err != nil {
 		return err
 	}
-	h := handler{link: l.link, email: email}
-	c, err := consumer.New(store, source{l.link}, consumer.Config{
-		Name: subscription, Handlers: []consumer.Handler{{Calls: []*guard.Guard{email}, Handle: consumer.Once(store, h.handle)}},
-		Concurrency: 4, Window: 16, WhileOpen: l.link.whileOpen, Breaker: consumer.BreakerConfig{Cooldown: breakTime},
+	var from outbox.Source = source{l}
+	if l.fromStore {
+		from = consumer.FromStore(store, orders)
+	}
+	inbox := store
+	if l.separateInbox {
+		inbox = struct{ inboxStore }{store}
+	}
+	h := handler{link: l, email: email}
+	c, err := consumer.New(store, from, consumer.Config{
+		Name: subscription, Handlers: []consumer.Handler{{Calls: []*guard.Guard{email}, Handle: consumer.Once(inbox, h.handle)}},
+		Concurrency: 4, Window: l.window, WhileOpen: l.whileOpen, PassQuarantined: l.passQuarantined,
+		Breaker:    consumer.BreakerConfig{Cooldown: breakTime},
 		RetryDelay: 300 * time.Millisecond, MaxRetryDelay: time.Second, MaxAttempts: 2, Logger: quiet,
 	})
 	if err != nil {
 		return err
 	}
-	return c.Run(l.ctx)
+	return c.Run(ctx)
 }
 
 type handler struct {
@@ -54,6 +92,13 @@ func (h handler) handle(ctx context.Context, _ *memory.Tx, m outbox.Message) err
 		return consumer.Permanent(errPoison)
 	case panicking:
 		panic(errPoison)
+	case killing:
+		if h.travel(callTime) == nil {
+			h.fire(killingMessage)
+			h.ledger.killed(m.Ref())
+			h.sever()
+		}
+		return errKilled
 	}
 	return h.email.Do(ctx, func(ctx context.Context) error {
 		err := errors.Join(h.hangs(ctx, dependencyHang, ""), h.travel(callTime))

@@ -3,23 +3,60 @@ package simulation
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/outfuse/outfuse/core/memory"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-// consumerStore is a consumer's view of the database, with its own shelf and the inbox.
+// inboxStore is what a consumer with [consumer.FromStore] and [consumer.Once] uses.
+type inboxStore interface {
+	outbox.Store
+	outbox.Inbox[*memory.Tx]
+}
+
+// consumerStore is a consumer's view of the database, with the parked messages and the inbox.
 type consumerStore struct{ sweeperStore }
+
+func newConsumerStore(l *link) inboxStore {
+	store := consumerStore{sweeperStore{records{l}}}
+	if !l.keyReader {
+		return store
+	}
+	return struct {
+		consumerStore
+		outbox.KeyReader
+	}{store, keyReaderStore{store.sweeperStore}}
+}
 
 func (s consumerStore) PutShelved(ctx context.Context, m outbox.Shelved) error {
 	m.Label = s.shiftLabel(m.Label, s.skew)
 	return exec(ctx, s.link, func(ctx context.Context) error {
 		err := s.database.lasting.PutShelved(ctx, m)
-		if err == nil && m.State != outbox.Dispatched { // that is the consumer's check that it can write
-			s.handled.DeadLettered(m.Ref(), m.Label)
+		switch {
+		case m.State == outbox.Dispatched: // that is the consumer's check that it can write
+		case errors.Is(err, outbox.ErrConflict):
+			s.fire(parkedTwice)
+		case err == nil:
+			s.recordLabel(m.Ref(), m.Label)
+			s.checkOneCopy(m.ID)
+			if m.State == outbox.Waiting {
+				s.fire(parkedBehind)
+			}
+			if s.fromStore {
+				s.fire(parkedFromQueue)
+			}
 		}
 		return err
 	})
+}
+
+// checkOneCopy looks at the shelf itself, since the inbox would hide a second copy from the history.
+func (s consumerStore) checkOneCopy(id string) {
+	copies, err := s.database.lasting.ListShelved(context.Background(), outbox.ShelfQuery{Subscription: new(subscription), ID: id, Limit: 2})
+	if s.complain(err); len(copies) > 1 {
+		s.complain(fmt.Errorf("duplicated: message %s is parked twice at %s", id, s.now()))
+	}
 }
 
 func (s consumerStore) Relabel(ctx context.Context, r outbox.RelabelRequest) error {
@@ -30,10 +67,15 @@ func (s consumerStore) Relabel(ctx context.Context, r outbox.RelabelRequest) err
 			err = s.database.lasting.Relabel(ctx, r)
 		}
 		if err == nil {
-			s.handled.DeadLettered(found[0].Ref(), r.Label)
+			s.recordLabel(found[0].Ref(), r.Label)
 		}
 		return err
 	})
+}
+
+func (s consumerStore) recordLabel(ref outbox.Ref, label outbox.Label) {
+	s.handled.Parked(ref, label)
+	s.ledger.labelled(ref, label, s.link)
 }
 
 func (s consumerStore) ListShelved(ctx context.Context, q outbox.ShelfQuery) ([]outbox.Shelved, error) {
@@ -65,6 +107,9 @@ func (s consumerStore) Once(ctx context.Context, e outbox.InboxEntry, effect fun
 		})
 		if committed {
 			s.handled.Received(ref)
+		}
+		if committed && e.Pending != nil {
+			s.fire(takenFromQueue)
 		}
 		if committed && s.strikes(errorAfter, s.name, 2) {
 			return false, errReplyLost

@@ -24,7 +24,8 @@ type database struct {
 	lasting *memory.Store
 
 	mu sync.Mutex
-	// queue has the messages and the sweeper's shelf. A crash replaces it.
+	// queue has the messages and the sweeper's shelf. A crash replaces it. In a schedule with no crash
+	// it is the same store as lasting, so sweepers and consumers share one shelf.
 	queue *memory.Store
 	upAt  time.Duration
 	// drawn is how many messages have been added, and newest the latest of them to have committed.
@@ -33,9 +34,11 @@ type database struct {
 }
 
 func newDatabase(w *world) *database {
-	return &database{
-		world: w, lasting: memory.NewStore(memory.Config{}), queue: memory.NewStore(memory.Config{}), seen: make(map[int64]string),
+	db := &database{world: w, lasting: memory.NewStore(memory.Config{}), seen: make(map[int64]string)}
+	if db.queue = db.lasting; w.has(databaseCrash) {
+		db.queue = memory.NewStore(memory.Config{})
 	}
+	return db
 }
 
 // onQueue keeps a crash from coming in the middle of a call.
@@ -60,7 +63,7 @@ func (db *database) ack(ctx context.Context, r outbox.AckRequest) error {
 		return err
 	}
 	for _, h := range r.Handles {
-		db.world.published.Acknowledged(refOf(r.Topic, h))
+		db.world.historyOf(r.Topic).Acknowledged(refOf(r.Topic, h))
 	}
 	f, crashes := db.world.active(databaseCrash, "")
 	if !crashes {
@@ -81,7 +84,8 @@ func (db *database) purge(ctx context.Context, r outbox.AckRequest) error {
 	defer db.mu.Unlock()
 	for _, e := range db.pendingIn(db.queue) {
 		if slices.Contains(r.Handles, e.Handle()) {
-			db.world.published.Purged(e.Ref())
+			db.world.historyOf(r.Topic).Purged(e.Ref())
+			db.world.ledger.removed(e.Ref())
 			db.fireIfSending(purge, r.Topic)
 		}
 	}
@@ -194,16 +198,17 @@ func (db *database) shelve(ctx context.Context, r outbox.ShelveRequest, byOperat
 			moved += n
 			switch ref := refOf(r.Topic, move.Handle); {
 			case move.Label.State == outbox.Dispatched:
-				db.world.published.Acknowledged(ref)
+				db.world.historyOf(r.Topic).Acknowledged(ref)
 			case n > 0 && move.Label.State == outbox.Scheduled && byOperator:
 				// A sweeper that has read it since, or whose clock is ahead, may be sending it.
-				db.world.published.Fault(history.Fault{Name: "shelved by a purge", Topic: r.Topic, ID: ref.ID, Duplicates: 1, Linger: 2 * sendTimeout})()
+				db.world.historyOf(r.Topic).Fault(history.Fault{Name: "shelved by a purge", Topic: r.Topic, ID: ref.ID, Duplicates: 1, Linger: 2 * sendTimeout})()
 			case n > 0 && move.Label.State == outbox.Dead:
 				if byOperator {
-					db.world.published.Skipped(ref)
+					db.world.historyOf(r.Topic).Skipped(ref)
+					db.world.ledger.removed(ref)
 					db.fireIfSending(skip, r.Topic)
 				}
-				db.world.published.DeadLettered(ref, move.Label)
+				db.world.historyOf(r.Topic).DeadLettered(ref, move.Label)
 			}
 		}
 		return moved, nil

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/conformance/matrix/faults/history"
-	"github.com/outfuse/outfuse/core/memory"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -20,10 +19,9 @@ const fullWorkTime = 30 * time.Millisecond
 // errNoAnswer stands for the result of a message that hangs.
 var errNoAnswer = fmt.Errorf("no answer: %w", context.DeadlineExceeded)
 
-// destination is the memory broker, behind its faults.
+// destination is the broker as publishers see it, behind its faults.
 type destination struct {
 	*world
-	broker memory.Broker
 
 	// arriving keeps the broker and both histories in one order.
 	arriving sync.Mutex
@@ -138,15 +136,15 @@ func (d *destination) arrive(e outbox.Entry) {
 	defer d.arriving.Unlock()
 	ref := e.Ref()
 	d.published.Received(ref)
-	if d.consumers == 0 || e.Topic != orders {
+	if d.consumers == 0 || d.fromStore || e.Topic != orders {
 		return
 	}
-	// For the consumer, a first arrival is a commit. The memory broker keeps no order between processes.
+	// For the consumer, a first arrival is a commit.
 	if !d.arrived[ref] {
 		d.arrived[ref] = true
 		tx := d.handled.Begin()
-		tx.Add(history.Message{Ref: ref, Poison: d.poisons[ref].forHandler(), Passable: true, Unordered: d.consumers > 1})
+		tx.Add(d.describeForConsumers(message{Ref: ref}))
 		_ = tx.Commit(func() error { return nil })
 	}
-	d.complain(d.broker.Publish(context.Background(), outbox.Batch{Topic: e.Topic, Entries: []outbox.Entry{e}})[0].Err)
+	d.group.add(e.Message)
 }

@@ -80,9 +80,18 @@ func (w *world) stage(f fault) {
 		w.hold(f)
 	case purge, skip:
 		w.remove(f)
+	case replayParked, skipParked, dropParked:
+		for ; w.now() < f.end(); time.Sleep(w.dice.between(50*time.Millisecond, time.Second)) {
+			w.tendParked(f.kind)
+		}
+	case movedKeys:
+		w.group.moveKeys()
+		w.sleepUntil(f.end())
+		w.group.moveKeys()
 	case lostLeases:
 		for ; w.now() < f.end(); time.Sleep(leaseTTL / 5) {
-			w.dropLeases()
+			w.dropLeases("lease/")
+			w.dropLeases("readers/")
 		}
 	default:
 		w.sleepUntil(f.end())
@@ -133,10 +142,10 @@ func (w *world) hold(f fault) {
 	w.complain(operator.Reset(ctx, name))
 }
 
-// dropLeases frees the topics behind their holders' backs, as a sweeper whose clock races would.
-func (w *world) dropLeases() {
+// dropLeases frees sweepers' topics or consumers' slots behind their holders' backs, as a process whose clock races would.
+func (w *world) dropLeases(prefix string) {
 	ctx, store := context.Background(), w.database.lasting
-	leases, err := store.ListRecords(ctx, outbox.RecordsQuery{Prefix: "lease/"})
+	leases, err := store.ListRecords(ctx, outbox.RecordsQuery{Prefix: prefix})
 	w.complain(err)
 	for _, r := range leases {
 		if store.DeleteRecord(ctx, outbox.DeleteRequest{Name: r.Name, Version: r.Version}) == nil {

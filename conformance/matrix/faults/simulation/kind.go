@@ -22,6 +22,12 @@ const (
 	steppedOver     Kind = "busy key, stepped over"
 	tornReadByKey   Kind = "read by key that is no snapshot"
 	noisyNeighbour  Kind = "deadline beside a troubled key"
+	killingMessage  Kind = "message that kills its process"
+	nearLimit       Kind = "message near the broker's delivery limit"
+	parkedBehind    Kind = "message parked behind its key"
+	parkedTwice     Kind = "second delivery of a parked message"
+	takenFromQueue  Kind = "message taken off the queue by its handler"
+	parkedFromQueue Kind = "message parked from the queue"
 )
 
 // Faults of one process.
@@ -66,6 +72,14 @@ const (
 	dependencyHang   Kind = "dependency hang"
 	lostSubscription Kind = "lost subscription"
 	lostAck          Kind = "lost acknowledgement"
+	movedKeys        Kind = "keys that move with messages in hand"
+)
+
+// What an operator does to a consumer's parked messages.
+const (
+	replayParked Kind = "replay of a parked message"
+	skipParked   Kind = "skip of a parked message"
+	dropParked   Kind = "drop of a parked message"
 )
 
 func processKinds() []Kind { return []Kind{crash, restart, freeze} }
@@ -82,14 +96,17 @@ func topicKinds() []Kind {
 func paceKinds() []Kind { return []Kind{full, throttling, purge, skip} }
 
 func consumerKinds() []Kind {
-	return []Kind{dependencyOutage, dependencyHang, lostSubscription, lostAck}
+	return []Kind{dependencyOutage, dependencyHang, lostSubscription, lostAck, movedKeys}
 }
+
+func parkedKinds() []Kind { return []Kind{replayParked, skipParked, dropParked} }
 
 // Kinds lists every kind of fault.
 func Kinds() []Kind {
 	return slices.Concat(
 		[]Kind{lateCommit, rollback, commitInDoubt, poisonToSend, poisonToHandle, skewedClock, tornRead, reusedPosition, freezePastLease},
 		[]Kind{unevenLatency, hangingKey, readByKey, steppedOver, tornReadByKey, noisyNeighbour},
-		processKinds(), storeKinds(), topicKinds(), paceKinds(), consumerKinds(),
+		[]Kind{killingMessage, nearLimit, parkedBehind, parkedTwice, takenFromQueue, parkedFromQueue},
+		processKinds(), storeKinds(), topicKinds(), paceKinds(), consumerKinds(), parkedKinds(),
 	)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/conformance/matrix/faults/history"
+	"github.com/outfuse/outfuse/core/admin"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -17,8 +18,8 @@ const (
 	lookEvery    = 200 * time.Millisecond
 )
 
-// drain checks that, once the faults have stopped, all goes out that no poison blocks. It then
-// cures the poison and replays the dead letters, after which nothing may be left or tripped.
+// drain checks that, once the faults have stopped, all goes out and is handled that no poison blocks. It then
+// cures the poison and replays the dead letters and the quarantine, after which nothing may be left or tripped.
 func (w *world) drain() error {
 	if err := eventually(w.unsent); err != nil {
 		return err
@@ -26,6 +27,9 @@ func (w *world) drain() error {
 	if w.consumers > 0 && w.has(purge, skip) {
 		// A message that has left the queue may still be on its way, and must then be handled too.
 		time.Sleep(2*interval + sendTimeout + leaseTTL)
+	}
+	if err := eventually(w.heldUpByPoison); err != nil {
+		return err
 	}
 	w.cure()
 	return eventually(func() error {
@@ -55,7 +59,7 @@ func (w *world) unsent() error {
 	db := w.database
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	pending := db.pendingIn(db.queue)
+	pending := slices.DeleteFunc(db.pendingIn(db.queue), func(e outbox.Entry) bool { return w.readsFromStore(e.Topic) })
 	for i, e := range pending {
 		ahead := pending[:i]
 		if !e.DeliverAt.IsZero() {
@@ -79,26 +83,71 @@ func (w *world) staysUntilCured(e outbox.Entry) bool {
 	return p == ambiguous || p == refused || p == hanging || p == unsendable && e.Key != "" && !w.passesDead()
 }
 
+// heldUpByPoison wants the keys without poison handled, and each message that has killed a process quarantined.
+func (w *world) heldUpByPoison() error {
+	poisons := make(map[string]int) // by key
+	for ref, p := range w.poisons {
+		if ref.Topic == orders && ref.Key != "" && p.forHandler() {
+			poisons[ref.Key]++
+		}
+	}
+	for _, ref := range w.ledger.killersAtLarge() {
+		// In the store, other poison that commits late can take its place at the head of its key.
+		if !w.fromStore || poisons[ref.Key] < 2 {
+			return fmt.Errorf("message %s has killed a process, and is not quarantined", ref.ID)
+		}
+	}
+	for _, ref := range w.notHandled() {
+		// A good message is quarantined too if it is skipped, or fails often enough while others succeed.
+		isQuarantined := func(m outbox.Shelved) bool { return m.Ref() == ref || m.Key != "" && m.Key == ref.Key }
+		if poisons[ref.Key] == 0 && !w.poisons[ref].forHandler() && !slices.ContainsFunc(w.parked(outbox.Quarantined), isQuarantined) {
+			return fmt.Errorf("message %s is not handled, though its key has no poison", ref.ID)
+		}
+	}
+	return nil
+}
+
 func (w *world) replay() {
-	db := w.database
+	ctx, db := context.Background(), w.database
+	quarantine := admin.Filter{Subscription: subscription, States: []outbox.State{outbox.Quarantined}}
+	_, err := w.newAdmin(db.lasting).Replay(ctx, quarantine, admin.ReplayOptions{})
+	w.complain(err)
+
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	for _, m := range db.shelvedIn(db.queue, outbox.Dead) {
-		w.published.Replayed(m.Ref())
-		_, err := db.queue.Requeue(context.Background(), outbox.SlotsRequest{Slots: []outbox.Slot{m.Slot}})
-		w.complain(err)
+		if m.Subscription == "" {
+			w.historyOf(m.Topic).Replayed(m.Ref())
+			_, err := db.queue.Requeue(ctx, outbox.SlotsRequest{Slots: []outbox.Slot{m.Slot}})
+			w.complain(err)
+		}
 	}
 }
 
 func (w *world) unhandled() error {
-	if dead := w.database.shelvedIn(w.database.lasting, outbox.Dead); len(dead) > 0 {
-		return fmt.Errorf("dead letter %s awaits its retry", dead[0].ID)
+	if parked := w.parked(outbox.Dead, outbox.Waiting, outbox.Quarantined); len(parked) > 0 {
+		return fmt.Errorf("message %s is still parked, as %s", parked[0].ID, parked[0].State)
 	}
-	violations := w.handled.Check().Violations
-	if i := slices.IndexFunc(violations, func(v history.Violation) bool { return v.Kind == history.Lost }); i >= 0 {
-		return fmt.Errorf("message %s is not handled", violations[i].Ref.ID)
+	if refs := w.notHandled(); len(refs) > 0 {
+		return fmt.Errorf("message %s is not handled", refs[0].ID)
+	}
+	if w.fromStore { // there is then only one store
+		for _, e := range w.database.pendingIn(w.database.lasting) {
+			if e.Topic == orders {
+				return fmt.Errorf("message %s is still in the queue", e.ID)
+			}
+		}
 	}
 	return nil
+}
+
+func (w *world) notHandled() (refs []outbox.Ref) {
+	for _, v := range w.handled.Check().Violations {
+		if v.Kind == history.Lost {
+			refs = append(refs, v.Ref)
+		}
+	}
+	return refs
 }
 
 // tripped is about topics alone, since a consumer's breakers need a message to close.

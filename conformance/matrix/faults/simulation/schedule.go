@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/breaker"
-	"github.com/outfuse/outfuse/core/consumer"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -51,7 +50,7 @@ type settings struct {
 	batchSize, concurrency, maxAttempts int
 	breakerMode                         breaker.Mode
 	passDead, retains, clears           bool
-	whileOpen                           consumer.Mode
+	consumerSettings
 	// These describe the store and the broker.
 	snapshots, hints, keyReader bool
 	inFlight, perCall, refusals int
@@ -87,12 +86,12 @@ const (
 func newSchedule(seed uint64) schedule {
 	d := newDice(seed, 0)
 	s := schedule{seed: seed, refs: make(map[string]outbox.Ref), poisons: make(map[outbox.Ref]poison), settings: settings{
-		sweepers: pick(d, 1, 2, 2, 3), consumers: pick(d, 0, 0, 0, 0, 0, 1, 1, 2),
+		sweepers: pick(d, 1, 2, 2, 3), consumers: pick(d, 0, 0, 0, 0, 0, 1, 1, 2, 2, 3),
 		batchSize: pick(d, 2, 5, 10, 1000, 1000), concurrency: pick(d, 1, 64, 64), maxAttempts: pick(d, 0, 0, 0, 0, 0, 0, 2, 4), passDead: d.oneIn(8),
 		inFlight: pick(d, 0, 0, 1, 3, 16, 16), perCall: pick(d, 0, 0, 0, 1, 1, 1, 2), refusals: pick(d, 0, 0, 3), keyReader: !d.oneIn(4),
 		uneven: d.oneIn(3), capacity: pick(d, 0, 1, 2, 6), retryAfter: pick(d, 200*time.Millisecond, time.Second, 3*time.Second),
 		breakerMode: pick(d, breaker.Shared, breaker.Shared, breaker.Shared, breaker.Local, breaker.Off),
-		retains:     d.oneIn(6), clears: d.oneIn(4), whileOpen: pick(d, consumer.Pause, consumer.Pause, consumer.DeadLetter),
+		retains:     d.oneIn(6), clears: d.oneIn(4),
 		snapshots: !d.oneIn(4), hints: !d.oneIn(3), sendTime: pick(d, 5*time.Millisecond, 60*time.Millisecond),
 	}}
 	if s.steady = d.oneIn(6); s.steady {
@@ -101,6 +100,10 @@ func newSchedule(seed uint64) schedule {
 	s.drawRoles(d)
 	s.drawWorkload(d)
 	s.drawFaults(d)
+	if s.consumers > 0 {
+		s.drawConsumers(d)
+	}
+	slices.SortFunc(s.faults, func(a, b fault) int { return cmp.Compare(a.at, b.at) })
 	return s
 }
 
@@ -113,8 +116,8 @@ func (s *schedule) drawRoles(d *dice) {
 		}
 		s.roles = append(s.roles, r)
 	}
-	// A consumer's clock times its dead letters, so an hour's skew would be an hour's wait.
-	mostSkew = min(mostSkew, 3*time.Second)
+	// Consumers' clocks time retries and claims. One that is 6 s ahead of another takes its claims for crashes.
+	mostSkew = min(mostSkew, 2*time.Second)
 	for i := range s.consumers {
 		s.roles = append(s.roles, role{name: fmt.Sprint("consumer", i+1), job: consuming, skew: d.between(-mostSkew, mostSkew)})
 	}
@@ -151,7 +154,6 @@ func (s *schedule) drawFaults(d *dice) {
 		}
 		s.faults = append(s.faults, f)
 	}
-	slices.SortFunc(s.faults, func(a, b fault) int { return cmp.Compare(a.at, b.at) })
 }
 
 func (s schedule) has(kinds ...Kind) bool {

@@ -22,7 +22,7 @@ import (
 type Result struct {
 	// Fired has the kinds of fault that took effect.
 	Fired map[Kind]bool
-	// Published is the way from the store to the broker, and Handled from there to the consumer's inbox.
+	// Published is the way from the store to the broker, and Handled from either to the consumer's inbox.
 	Published, Handled history.Report
 	// Err has the promises that were broken, with the schedule and the history.
 	Err error
@@ -67,6 +67,8 @@ type world struct {
 
 	database    *database
 	destination *destination
+	group       *group
+	ledger      *ledger
 	processes   []*process
 	running     atomic.Int32 // lives that have not exited
 
@@ -82,10 +84,25 @@ func newWorld(s schedule) *world {
 		published: history.New(), handled: history.New(), fired: make(map[Kind]bool),
 	}
 	w.database, w.destination = newDatabase(w), newDestination(w)
+	w.group, w.ledger = newGroup(w), newLedger()
+	if s.fromStore {
+		w.reserve()
+	}
 	for _, r := range s.roles {
 		w.processes = append(w.processes, &process{world: w, role: r})
 	}
 	return w
+}
+
+// readsFromStore reports whether a topic's messages go to the consumers with no sweeper or broker between.
+func (w *world) readsFromStore(topic string) bool { return w.fromStore && topic == orders }
+
+// historyOf returns the history that a topic's messages enter when they are committed.
+func (w *world) historyOf(topic string) *history.History {
+	if w.readsFromStore(topic) {
+		return w.handled
+	}
+	return w.published
 }
 
 func (w *world) now() time.Duration { return time.Since(w.began) }
@@ -128,8 +145,10 @@ func (w *world) result() Result {
 	defer w.mu.Unlock()
 	r := Result{Fired: w.fired, Published: w.published.Check(), Handled: w.handled.Check()}
 	err := errors.Join(r.Published.Err(), r.Handled.Err(), errors.Join(w.complaints...))
-	if err == nil && r.Published.Arrived+r.Published.Purged != r.Published.Committed {
-		err = errors.New("lost: a dead letter was not there to be replayed")
+	for _, report := range []history.Report{r.Published, r.Handled} {
+		if err == nil && report.Arrived+report.Purged != report.Committed {
+			err = errors.New("lost: a dead letter was not there to be replayed")
+		}
 	}
 	if err != nil {
 		r.Err = fmt.Errorf("%w\n\nSchedule:\n%s\nPublished:\n%s\nHandled:\n%s", err, w.schedule, w.published, w.handled)

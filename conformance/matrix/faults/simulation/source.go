@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	"github.com/outfuse/outfuse/core/outbox"
 )
@@ -11,34 +10,22 @@ import (
 // source is a consumer's view of the broker.
 type source struct{ *link }
 
-func (s source) Subscribe(ctx context.Context, r outbox.SubscribeRequest) (outbox.Subscription, error) {
+func (s source) Subscribe(context.Context, outbox.SubscribeRequest) (outbox.Subscription, error) {
 	if err := s.hop(); err != nil {
 		return nil, err
 	}
-	sub, err := s.destination.broker.Source(orders, subscription).Subscribe(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	c := &connection{link: s.link, sub: sub}
+	c := &connection{link: s.link, member: s.group.join()}
 	c.open, c.cut = context.WithCancel(s.alive)
-	context.AfterFunc(c.open, c.giveBack)
+	context.AfterFunc(c.open, func() { s.group.leave(c.member) })
 	return c, nil
 }
 
 // connection is a subscription whose messages the broker takes back when it is cut, as by a crash.
 type connection struct {
 	*link
-	sub  outbox.Subscription
-	open context.Context
-	cut  context.CancelFunc
-	// receiving lets giveBack wait for the last Receive.
-	receiving sync.Mutex
-}
-
-func (c *connection) giveBack() {
-	c.receiving.Lock()
-	defer c.receiving.Unlock()
-	c.complain(c.sub.Close(context.Background()))
+	member *member
+	open   context.Context
+	cut    context.CancelFunc
 }
 
 func (c *connection) check() error {
@@ -51,40 +38,41 @@ func (c *connection) check() error {
 	return nil
 }
 
+// Receive breaks before the broker lends and not after. No consumer could save a message whose
+// deliveries were all used up on the way to it.
 func (c *connection) Receive(ctx context.Context, limit int) ([]outbox.Delivery, error) {
-	deliveries, err := c.await(ctx, limit)
-	if err := c.check(); err != nil {
-		return nil, err
+	for ctx.Err() == nil {
+		changed := c.group.nextChange()
+		if err := c.check(); err != nil {
+			return nil, err
+		}
+		if deliveries := c.group.lend(c.member, limit); len(deliveries) > 0 {
+			return deliveries, nil
+		}
+		select {
+		case <-changed:
+		case <-c.open.Done():
+		case <-ctx.Done():
+		}
 	}
-	return deliveries, err
+	return nil, ctx.Err()
 }
 
-func (c *connection) await(ctx context.Context, limit int) ([]outbox.Delivery, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(c.open, cancel)()
-	c.receiving.Lock()
-	defer c.receiving.Unlock()
-	if err := c.open.Err(); err != nil {
-		return nil, err
-	}
-	return c.sub.Receive(ctx, limit)
-}
-
-func (c *connection) Ack(ctx context.Context, receipts []outbox.Receipt) error {
+func (c *connection) Ack(_ context.Context, receipts []outbox.Receipt) error {
 	if err := c.check(); err != nil {
 		return err
 	}
 	if c.strikes(lostAck, "", 2) {
 		return errReplyLost
 	}
-	return c.sub.Ack(ctx, receipts)
+	c.group.ack(c.member, receipts)
+	return nil
 }
 
 func (c *connection) Extend(context.Context) error { return c.check() }
 
 func (c *connection) Close(context.Context) error {
 	c.cut()
-	c.giveBack()
+	c.group.leave(c.member)
 	return nil
 }

@@ -40,11 +40,14 @@ const (
 	permanent      poison = "permanent"
 	panicking      poison = "panicking"
 	failingItsCall poison = "failing its call"
+	killing        poison = "killing its process"
 )
 
 func (p poison) forBroker() bool { return p == refused || p == unsendable || p == ambiguous }
 
-func (p poison) forHandler() bool { return p == permanent || p == panicking || p == failingItsCall }
+func (p poison) forHandler() bool {
+	return p == permanent || p == panicking || p == failingItsCall || p == killing
+}
 
 // The keys that have long backlogs. Each message of the second is slow to send.
 const (
@@ -142,10 +145,15 @@ var errReplyLost = errors.New("the reply was lost")
 // write plays a transaction.
 func (w *world) write(planned transaction) {
 	w.sleepUntil(planned.at)
-	recorded, tx := w.published.Begin(), w.database.begin()
+	// One transaction can have messages for both histories.
+	toPublish, toHandle, tx := w.published.Begin(), w.handled.Begin(), w.database.begin()
 	var refs []outbox.Ref
 	for _, m := range planned.messages {
-		recorded.Add(w.describe(m))
+		if w.readsFromStore(m.Topic) {
+			toHandle.Add(w.describeForConsumers(m))
+		} else {
+			toPublish.Add(w.describe(m))
+		}
 		added := outbox.Message{Topic: m.Topic, Key: m.Key, ID: m.ID}
 		if m.delay > 0 {
 			added.DeliverAt = time.Now().Add(m.delay)
@@ -160,13 +168,15 @@ func (w *world) write(planned transaction) {
 	switch planned.mishap {
 	case rollback:
 		w.complain(tx.Rollback())
-		recorded.Rollback()
+		toPublish.Rollback()
+		toHandle.Rollback()
 	case commitInDoubt:
 		// Only the writer is in doubt. A history that was, too, could not show the loss of all its messages.
 		fallthrough
 	default:
-		if recorded.Commit(tx.commit) != nil {
-			recorded.Rollback()
+		if toPublish.Commit(func() error { return toHandle.Commit(tx.commit) }) != nil {
+			toPublish.Rollback()
+			toHandle.Rollback()
 		}
 	}
 	if planned.clearer >= 0 {
@@ -182,4 +192,8 @@ func (w *world) describe(m message) history.Message {
 		}
 	}
 	return described
+}
+
+func (w *world) describeForConsumers(m message) history.Message {
+	return history.Message{Ref: m.Ref, Poison: w.poisons[m.Ref].forHandler(), Unordered: m.delay > 0, Passable: w.passQuarantined}
 }

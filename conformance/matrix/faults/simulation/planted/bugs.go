@@ -18,7 +18,7 @@ func (b bug) plant(dir, root string) (string, error) {
 func bugs() []bug {
 	return []bug{{
 		name: "Publish a rolled-back message", file: "core/memory/store.go", shows: "phantom",
-		right: "Rollback() error { return tx.end(func() {}) }",
+		right: "Rollback() error { return tx.end(func() error { return nil }) }",
 		wrong: "Rollback() error { return tx.Commit() }",
 	}, {
 		name: "Acknowledge before the confirmation", file: "core/sweeper/sending.go", shows: "lost",
@@ -108,14 +108,65 @@ func bugs() []bug {
 		name: "Wait forever for a dead process's trial", file: "core/breaker/machine.go", shows: "stuck",
 		right: "breakEnded && (s.State == Open || s.State == HalfOpen)", wrong: "breakEnded && s.State == Open",
 	}, {
-		name: "Handle two of a key at once", file: "core/consumer/job.go", shows: "reordered",
-		right: "			<-ahead\n", wrong: "",
+		name: "Handle two of a key at once", file: "core/consumer/workers.go", shows: "reordered",
+		right: "\t\t\tws.byKey[key] = w\n",
+		wrong: "",
 	}, {
-		name: "Acknowledge a message that a stop cut short", file: "core/consumer/job.go", shows: "lost",
-		right: "if j.run() == settled {", wrong: "if j.run() != tryAgain {",
+		name: "Acknowledge a message that a stop cut short", file: "core/consumer/runner.go", shows: "lost",
+		right: "\t\te.Outcome = observe.Interrupted\n\t\treturn untried\n",
+		wrong: "\t\treturn handled\n",
 	}, {
 		name: "Charge a dependency's outage", file: "core/consumer/judge.go", shows: "unfair",
-		right: "case verdict == circuit.Confirmed, h.blame == ownFault:", wrong: "case verdict != circuit.Dismissed:",
+		right: "if f.call.Outage() || f.elsewhere && !f.call.Passed() {",
+		wrong: "if false {",
+	}, {
+		name: "Ask for no parked keys after a Receive", file: "core/consumer/intake.go", shows: "reordered",
+		right: "_, d.behind = firsts[d.chain]",
+		wrong: "_ = firsts[d.chain]",
+	}, {
+		name: "Let a worker forget that it has parked", file: "core/consumer/worker.go", shows: "reordered",
+		right: "\tw.mayBeParked = w.mayBeParked || label.Chain != \"\"\n",
+		wrong: "",
+	}, {
+		name: "Park by the clock, and not at the chain's end", file: "core/internal/parking/parking.go", shows: "reordered",
+		right: "idAfter(lastID)",
+		wrong: "idAfter(\"\")",
+	}, {
+		name: "Acknowledge before the park", file: "core/consumer/worker.go", shows: "lost",
+		right: "\tlabel, parked, refused := s.parker.park(",
+		wrong: "\ts.held.Add(1)\n\ts.acks <- d.receipt\n\tlabel, parked, refused := s.parker.park(",
+	}, {
+		name: "Park with no fingerprint", file: "core/internal/parking/parking.go", shows: "duplicated",
+		right: " Fingerprint: Fingerprint(l.Subscription, &m),",
+		wrong: "",
+	}, {
+		name: "Replay out of the key's order", file: "core/admin/shelf.go", shows: "reordered",
+		right: "= outbox.Dead, now, now, 0\n",
+		wrong: "= outbox.Dead, now, now, 0\n\t\tlabel.Chain = \"\"\n",
+	}, {
+		name: "Let a key go on past its quarantine", file: "core/consumer/parker.go", shows: "reordered",
+		right: "p.cfg.PassQuarantined || l.Reason",
+		wrong: "true || l.Reason",
+	}, {
+		name: "Leave a message to the broker's limit", file: "core/consumer/intake.go", shows: "lost",
+		right: "return d.Redeliveries >= most",
+		wrong: "return most < 0",
+	}, {
+		name: "Notice no run of crashes", file: "core/consumer/crashes.go", shows: "stuck",
+		right: "if died >= crashesInARow {",
+		wrong: "if died < 0 {",
+	}, {
+		name: "Charge a crash to every message that ran", file: "core/consumer/judge.go", shows: "unfair",
+		right: "\tswitch j.label.Reason {\n\tcase outbox.ReasonRunningAlone:",
+		wrong: "\tif j.label.Reason == outbox.ReasonRunning { j.label.Reason = outbox.ReasonRunningAlone }\n\tswitch j.label.Reason {\n\tcase outbox.ReasonRunningAlone:",
+	}, {
+		name: "Lend from the store past a parked message", file: "core/internal/local/stock.go", shows: "reordered",
+		right: "return !blocked(g) && !s.parked[g]",
+		wrong: "return !s.parked[g]",
+	}, {
+		name: "Lend a key that parked during the read", file: "core/internal/local/stock.go", shows: "reordered",
+		right: "return !blocked(g) && !s.parked[g]",
+		wrong: "return !blocked(g)",
 	}, {
 		name: "Forget what the inbox has seen", file: "core/memory/inbox.go", shows: "duplicated",
 		right: "released == nil && !recorded", wrong: "released == nil && (recorded || true)",

@@ -215,7 +215,7 @@ func (s *session) keepRoom() {
 		}
 		forTrial := state.lacksTrial && (s.counts.fruitless.Load() < maxFruitless || state.ownIsDue)
 		if forTrial && !time.Now().Before(renewAt) {
-			allowance, renewAt = s.cfg.Window, time.Now().Add(s.cfg.Breaker.Cooldown)
+			allowance, renewAt = min(allowance, 0)+s.cfg.Window, time.Now().Add(s.cfg.Breaker.Cooldown)
 		}
 		for w, d := range s.workers.stalled() {
 			if !s.gate.flows(d.route) {

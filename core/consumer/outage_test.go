@@ -54,7 +54,7 @@ func TestAnOutageOnAFewKeysKeepsTheirOrderAndMostOfTheBacklogInTheBroker(t *test
 			r.send(2500, keys)
 			r.start(consumer.Config{Handlers: email.only(), TTL: time.Minute})
 			time.Sleep(100 * time.Second)
-			if taken := r.source.received.Load(); taken > 1000+5*128 {
+			if taken := r.source.received.Load(); taken > 1000+6*128 { // a window in hand, one for each of three breaks, and two of overshoot
 				t.Errorf("%d keys: %d messages were taken in the outage", keys, taken)
 			}
 			email.down.Store(false)

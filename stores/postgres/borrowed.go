@@ -15,8 +15,8 @@ type driverConn[T any] interface {
 	ID() any
 	Release()
 	Discard(ctx context.Context)
-	// withPgx lends f the connection beneath the driver's. It fails if a wrapper hides that.
-	withPgx(f func(*pgx.Conn) error) error
+	// WithPgx lends f the connection beneath the driver's. It fails if a wrapper hides that.
+	WithPgx(f func(*pgx.Conn) error) error
 }
 
 // borrowed is a [sqlstore.Borrowed] that suits its statements to the connection's session.
@@ -32,7 +32,7 @@ func newBorrowed[T any](conn driverConn[T], s session) borrowed[T] {
 
 func (b borrowed[T]) Query(ctx context.Context, s sqlstore.Statement, dest []any, each func() bool) error {
 	if s.InIndexOrder && b.session.prepares() {
-		return b.driver.withPgx(func(conn *pgx.Conn) error { return queryInIndexOrder(ctx, conn, s, dest, each) })
+		return b.driver.WithPgx(func(conn *pgx.Conn) error { return queryInIndexOrder(ctx, conn, s, dest, each) })
 	}
 	return b.adaptedConn.Query(ctx, s, dest, each)
 }

@@ -79,7 +79,7 @@ func pgxTransaction(tx pgx.Tx) sqlstore.Transaction[pgx.Tx] {
 	}
 }
 
-func (c pgxPooled) withPgx(f func(*pgx.Conn) error) error { return f(c.conn.Conn()) }
+func (c pgxPooled) WithPgx(f func(*pgx.Conn) error) error { return f(c.conn.Conn()) }
 
 func (c pgxPooled) ID() any  { return c.conn.Conn() }
 func (c pgxPooled) Release() { c.conn.Release() }

@@ -53,7 +53,7 @@ type sqlConn struct {
 
 func (c sqlConn) ID() any { return c.id }
 
-func (c sqlConn) withPgx(f func(*pgx.Conn) error) error { return withPgx(c.Native, f) }
+func (c sqlConn) WithPgx(f func(*pgx.Conn) error) error { return withPgx(c.Native, f) }
 
 func (c sqlConn) Discard(ctx context.Context) {
 	_ = withPgx(c.Native, func(native *pgx.Conn) error { return native.Close(ctx) }) // a wrapped driver closes its own

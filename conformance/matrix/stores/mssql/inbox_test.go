@@ -22,6 +22,12 @@ func TestInbox(t *testing.T) {
 	})
 }
 
+func TestTakingAMessageHoldsNobodyUp(t *testing.T) {
+	eachMode(t, func(t *testing.T, newURL func(*testing.T) string) {
+		suite.TakingHoldsNobodyUp(t, migrated(t, connect(t, newURL(t), "")))
+	})
+}
+
 func TestExpiryWaitsForNoHandler(t *testing.T) {
 	eachMode(t, func(t *testing.T, newURL func(*testing.T) string) {
 		suite.ExpiryWaitsForNoHandler(t, migrated(t, connect(t, newURL(t), "")).Inbox)

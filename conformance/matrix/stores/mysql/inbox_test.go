@@ -26,6 +26,13 @@ func TestInbox(t *testing.T) {
 	})
 }
 
+func TestTakingAMessageHoldsNobodyUp(t *testing.T) {
+	onEachServer(t, func(t *testing.T, server newURL) {
+		_, b := newBackend(t, server(t))
+		suite.TakingHoldsNobodyUp(t, b)
+	})
+}
+
 func TestExpiryWaitsForNoHandler(t *testing.T) {
 	onEachServer(t, func(t *testing.T, server newURL) {
 		_, b := newBackend(t, server(t))

@@ -62,6 +62,8 @@ func TestInbox(t *testing.T) {
 	})
 }
 
+func TestTakingAMessageHoldsNobodyUp(t *testing.T) { suite.TakingHoldsNobodyUp(t, postgresBackend(t)) }
+
 func TestExpiryWaitsForNoHandler(t *testing.T) {
 	suite.ExpiryWaitsForNoHandler(t, postgresBackend(t).Inbox)
 }

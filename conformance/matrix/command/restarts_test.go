@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -76,17 +77,27 @@ func TestAMessageThatKillsTheProcessTakesNoOtherWithIt(t *testing.T) {
 	}))
 	t.Cleanup(service.Close)
 
-	// Once the killer is in the store, it comes back only twice a minute, so the others get through.
-	for i := 0; i < restarts && len(r.all()) == 0; i++ {
+	for i, quarantined := 0, false; !quarantined; i++ {
+		if i == restarts {
+			t.Fatalf("it is not quarantined after %d restarts", restarts)
+		}
 		consumer := s.consume(broker, l.topics[0], service.URL)
-		eventually(t, "a message is posted", func() bool { return len(posted) > 0 || len(r.all()) > 0 })
+		eventually(t, "the killer is posted or quarantined", func() bool {
+			quarantined = strings.Contains(consumer.stderr.String(), "message quarantined")
+			return quarantined || len(posted) > 0
+		})
 		consumer.kill()
 		select {
 		case <-posted:
 		default:
 		}
 	}
+	s.wantDead(deadLetter{killer, l.topics[0], "crashed"})
+
+	// The others are of its key, and so wait for it.
 	cured.Store(true)
+	s.run("dead", "replay", killer).says("Replayed 1 message.")
 	s.consume(broker, l.topics[0], service.URL)
 	r.awaitEvery(l)
+	l.wantOnceInOrder(t, r.accepted())
 }

@@ -22,6 +22,9 @@ const (
 	maxFruitless = 1000
 	// callsAtOnce is enough to keep a store busy, and leaves the rest of a large pool to the application.
 	callsAtOnce = 16
+	// triesToRefuse is how often in a row a letterbox that otherwise works must fail to take a message. One
+	// that is only flaky mustn't pass for refusing, since the broker may be about to drop that message.
+	triesToRefuse = 4
 	// parkAMessage names the task, for logs and faults.
 	parkAMessage = "write a dead letter"
 )
@@ -120,13 +123,13 @@ func (p *parker) park(stop, grace context.Context, j *job) (label outbox.Label, 
 			return nil
 		}
 		err := p.inTurn(grace, put)
-		if err != nil && !j.isQuarantined() && p.box.blamesTheMessage(grace, err) {
-			// The letterbox may have come back only just now.
-			if err = p.inTurn(grace, put); err != nil {
+		for tries := 1; err != nil && !j.isQuarantined() && p.box.blamesTheMessage(grace, err); tries++ {
+			if tries == triesToRefuse {
 				p.log.Error("can't park a message; it stays with its source", "id", j.ID, "error", err)
 				refused = true
 				return nil
 			}
+			err = p.inTurn(grace, put)
 		}
 		if parked = err == nil; !parked {
 			return fmt.Errorf("message %q: %w", j.ID, err)

@@ -63,6 +63,13 @@ func (r *revisits) expect(j *job, l outbox.Label) {
 	} else if wait < time.Second || j.last != nil && !j.last.settled {
 		time.AfterFunc(wait+time.Millisecond, func() { signal(r.poll) }) // a store may round the time up
 	}
+	if r.cfg.DeadLetters == nil {
+		r.remember(j)
+	}
+}
+
+// remember keeps a message's last failure until the message comes back.
+func (r *revisits) remember(j *job) {
 	if j.last == nil {
 		return
 	}

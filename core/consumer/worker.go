@@ -179,6 +179,9 @@ func (w *worker) mayPark(d *delivery, inTheWay bool) bool {
 func (w *worker) park(d *delivery, cause *job) bool {
 	s := w.session
 	w.stand()
+	if s.cfg.DeadLetters != nil && !d.isQuarantined() {
+		s.revisits.remember(&d.job) // a broker may deliver the letter before it has confirmed it
+	}
 	// It doesn't give up when only the subscription ends: subscribing again would use up another delivery.
 	label, parked, refused := s.parker.park(s.runCtx, s.graceCtx, &d.job)
 	if refused {

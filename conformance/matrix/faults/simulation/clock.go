@@ -2,6 +2,9 @@ package simulation
 
 import (
 	"bytes"
+	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/outfuse/outfuse/core/outbox"
@@ -21,6 +24,20 @@ func (l *link) shift(t time.Time, by time.Duration) time.Time {
 func (l *link) shiftLabel(label outbox.Label, by time.Duration) outbox.Label {
 	label.ShelvedAt, label.Due = l.shift(label.ShelvedAt, by), l.shift(label.Due, by)
 	return label
+}
+
+// shiftShelfID moves the time at the start of a parked message's shelf id, which is its place in its chain.
+func shiftShelfID(id string, by time.Duration) string {
+	const digits = len("tttttttt-tttt")
+	if len(id) < digits {
+		return id
+	}
+	millis, err := strconv.ParseInt(strings.Replace(id[:digits], "-", "", 1), 16, 64)
+	if err != nil {
+		return id
+	}
+	millis += by.Milliseconds()
+	return fmt.Sprintf("%08x-%04x%s", millis>>16, millis&0xffff, id[digits:])
 }
 
 // shiftRecord moves each string in a record's JSON that is a time.

@@ -20,7 +20,7 @@ const (
 
 // consume is the main function of a consumer. Like a supervisor, it starts the process again when a message has killed it.
 func (l *life) consume() error {
-	for {
+	for l.ctx.Err() == nil {
 		run := &link{world: l.link.world, role: l.link.role}
 		run.alive, run.sever = context.WithCancel(l.link.alive)
 		ctx, stop := context.WithCancel(l.ctx)
@@ -41,10 +41,9 @@ func (l *life) consume() error {
 		for _, ref := range run.ledger.runningAlone(run) {
 			run.handled.Crashed(ref)
 		}
-		if sleep(l.ctx, run.dice.between(0, 300*time.Millisecond)) != nil {
-			return nil
-		}
+		_ = sleep(l.ctx, run.dice.between(0, 300*time.Millisecond)) // the loop sees a stop
 	}
+	return nil
 }
 
 // runConsumer has a handler that calls one dependency within the inbox's transaction.

@@ -8,6 +8,9 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
+// claimTime is how long a consumer's claim on a parked message, and its share of a topic in the store, outlast it.
+const claimTime = 6 * time.Second
+
 // consumerSettings are the same for all the consumers of a run.
 type consumerSettings struct {
 	// fromStore has them read their topic from the queue, beside sweepers that take every other topic.
@@ -59,6 +62,14 @@ func (s *schedule) drawConsumers(d *dice) {
 			at:   tx.at + tx.lasts + d.between(0, pick(d, 2*s.sendTime, time.Second)), lasts: d.between(0, 3*time.Second),
 		}
 		s.faults = append(s.faults, f)
+	}
+	if !s.steady && d.oneIn(4) {
+		// The others take over its claims and its keys, and then it goes on with what it was doing.
+		tx := pick(d, s.transactions...)
+		s.faults = append(s.faults, fault{
+			kind: freeze, target: pick(d, s.roles[s.sweepers:]...).name,
+			at: tx.at + tx.lasts + d.between(0, 4*s.sendTime), lasts: claimTime + d.between(time.Second, 3*time.Second),
+		})
 	}
 	if s.deliveryLimit == 10 && !s.steady && d.oneIn(4) {
 		s.drawRestarts(d)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/outfuse/outfuse/core/memory"
 	"github.com/outfuse/outfuse/core/outbox"
@@ -26,11 +27,11 @@ func newConsumerStore(l *link) inboxStore {
 	return struct {
 		consumerStore
 		outbox.KeyReader
-	}{store, keyReaderStore{store.sweeperStore}}
+	}{store, keyReaderStore(store)}
 }
 
 func (s consumerStore) PutShelved(ctx context.Context, m outbox.Shelved) error {
-	m.Label = s.shiftLabel(m.Label, s.skew)
+	m.Label, m.ShelfID = s.shiftLabel(m.Label, s.skew), shiftShelfID(m.ShelfID, s.skew)
 	return exec(ctx, s.link, func(ctx context.Context) error {
 		err := s.database.lasting.PutShelved(ctx, m)
 		switch {
@@ -60,7 +61,7 @@ func (s consumerStore) checkOneCopy(id string) {
 }
 
 func (s consumerStore) Relabel(ctx context.Context, r outbox.RelabelRequest) error {
-	r.Label = s.shiftLabel(r.Label, s.skew)
+	r.Label, r.Slot.ShelfID = s.shiftLabel(r.Label, s.skew), shiftShelfID(r.Slot.ShelfID, s.skew)
 	return exec(ctx, s.link, func(ctx context.Context) error {
 		found, err := s.database.lasting.ListShelved(ctx, outbox.ShelfQuery{ShelfID: r.Slot.ShelfID, Limit: 1})
 		if err == nil {
@@ -79,15 +80,22 @@ func (s consumerStore) recordLabel(ref outbox.Ref, label outbox.Label) {
 }
 
 func (s consumerStore) ListShelved(ctx context.Context, q outbox.ShelfQuery) ([]outbox.Shelved, error) {
-	q.DueBy = s.shift(q.DueBy, s.skew)
+	q.DueBy, q.ShelfID, q.After = s.shift(q.DueBy, s.skew), shiftShelfID(q.ShelfID, s.skew), shiftShelfID(q.After, s.skew)
 	list, err := read(ctx, s.link, func(ctx context.Context) ([]outbox.Shelved, error) { return s.database.lasting.ListShelved(ctx, q) })
 	for i := range list {
 		list[i].Label = s.shiftLabel(list[i].Label, -s.skew)
+		if list[i].Subscription != "" { // a scheduled message is in no chain
+			list[i].ShelfID = shiftShelfID(list[i].ShelfID, -s.skew)
+		}
 	}
 	return list, err
 }
 
 func (s consumerStore) Discard(ctx context.Context, r outbox.SlotsRequest) (int, error) {
+	r.Slots = slices.Clone(r.Slots)
+	for i, slot := range r.Slots {
+		r.Slots[i].ShelfID = shiftShelfID(slot.ShelfID, s.skew)
+	}
 	return write(ctx, s.link, func(ctx context.Context) (int, error) { return s.database.lasting.Discard(ctx, r) })
 }
 

@@ -84,6 +84,12 @@ func (w *world) stage(f fault) {
 		for ; w.now() < f.end(); time.Sleep(w.dice.between(50*time.Millisecond, time.Second)) {
 			w.tendParked(f.kind)
 		}
+	case freeze:
+		if f.lasts > claimTime { // a broker gives up on a silent member too
+			w.sleepUntil(f.at + claimTime/2)
+			w.group.evict(f.target)
+		}
+		w.sleepUntil(f.end())
 	case movedKeys:
 		w.group.moveKeys()
 		w.sleepUntil(f.end())

@@ -4,6 +4,7 @@ import (
 	"hash/crc32"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/outfuse/outfuse/core/outbox"
 )
@@ -45,6 +46,9 @@ type record struct {
 
 // member is one subscription.
 type member struct {
+	process string
+	// evicted is set if the broker has given up on it.
+	evicted atomic.Bool
 	// first is the partition that its next Receive starts with, so that each gets its turn.
 	first int
 }
@@ -71,10 +75,10 @@ func (g *group) add(m outbox.Message) {
 	g.wake()
 }
 
-func (g *group) join() *member {
+func (g *group) join(process string) *member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	m := new(member)
+	m := &member{process: process}
 	g.members = append(g.members, m)
 	g.balance()
 	return m
@@ -90,6 +94,19 @@ func (g *group) leave(m *member) {
 		}
 	}
 	g.balance()
+}
+
+// evict ends a process's subscriptions. It finds that out only with its next call.
+func (g *group) evict(process string) {
+	g.mu.Lock()
+	members := slices.Clone(g.members)
+	g.mu.Unlock()
+	for _, m := range members {
+		if m.process == process {
+			m.evicted.Store(true)
+			g.leave(m)
+		}
+	}
 }
 
 // moveKeys takes every partition from its owner, and gives it to the next. A lone member gets it back.

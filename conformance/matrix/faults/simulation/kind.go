@@ -16,6 +16,7 @@ const (
 	tornRead        Kind = "read that is no snapshot"
 	reusedPosition  Kind = "reused position"
 	freezePastLease Kind = "freeze past a lease"
+	freezePastClaim Kind = "freeze past a consumer's claims"
 	unevenLatency   Kind = "uneven latency"
 	hangingKey      Kind = "key that hangs"
 	readByKey       Kind = "busy key, read by key"
@@ -106,7 +107,7 @@ func Kinds() []Kind {
 	return slices.Concat(
 		[]Kind{lateCommit, rollback, commitInDoubt, poisonToSend, poisonToHandle, skewedClock, tornRead, reusedPosition, freezePastLease},
 		[]Kind{unevenLatency, hangingKey, readByKey, steppedOver, tornReadByKey, noisyNeighbour},
-		[]Kind{killingMessage, nearLimit, parkedBehind, parkedTwice, takenFromQueue, parkedFromQueue},
+		[]Kind{freezePastClaim, killingMessage, nearLimit, parkedBehind, parkedTwice, takenFromQueue, parkedFromQueue},
 		processKinds(), storeKinds(), topicKinds(), paceKinds(), consumerKinds(), parkedKinds(),
 	)
 }

@@ -31,6 +31,9 @@ func (l *link) travel(most time.Duration) error {
 		if l.job != consuming && f.lasts > 2*leaseTTL {
 			l.fire(freezePastLease)
 		}
+		if l.job == consuming && f.lasts > claimTime {
+			l.fire(freezePastClaim)
+		}
 		l.sleepUntil(f.end())
 	}
 	if l.alive.Err() != nil {

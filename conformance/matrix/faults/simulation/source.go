@@ -14,7 +14,7 @@ func (s source) Subscribe(context.Context, outbox.SubscribeRequest) (outbox.Subs
 	if err := s.hop(); err != nil {
 		return nil, err
 	}
-	c := &connection{link: s.link, member: s.group.join()}
+	c := &connection{link: s.link, member: s.group.join(s.name)}
 	c.open, c.cut = context.WithCancel(s.alive)
 	context.AfterFunc(c.open, func() { s.group.leave(c.member) })
 	return c, nil
@@ -32,7 +32,7 @@ func (c *connection) check() error {
 	if c.strikes(lostSubscription, "", 2) {
 		c.cut()
 	}
-	if c.travel(0) != nil || c.open.Err() != nil {
+	if c.travel(0) != nil || c.open.Err() != nil || c.member.evicted.Load() {
 		return fmt.Errorf("connection reset: %w", outbox.ErrEnded)
 	}
 	return nil

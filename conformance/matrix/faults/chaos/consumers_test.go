@@ -6,9 +6,11 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -17,6 +19,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/outfuse/outfuse/conformance/matrix/faults/history"
 	"github.com/outfuse/outfuse/conformance/matrix/faults/overlay"
 	"github.com/outfuse/outfuse/conformance/matrix/servers"
 	"github.com/outfuse/outfuse/core/outbox"
@@ -29,10 +32,12 @@ const (
 	// restartsInASet is for each of the two consumers. Together they use up fewer deliveries in a set
 	// than the ten that a message has left when it is due to be moved to the store.
 	restartsInASet = 4
+	// consumed is the topic of the consumers' messages.
+	consumed = "orders"
 )
 
 // TestChaosOfConsumers ends two `outfuse consume` processes again and again, far more often than
-// their queue will deliver a message.
+// their queue will deliver a message. Nothing may be lost, and no message may pass another of its key.
 func TestChaosOfConsumers(t *testing.T) {
 	t.Parallel()
 	restarts := 2 * deliveryLimit
@@ -41,37 +46,39 @@ func TestChaosOfConsumers(t *testing.T) {
 	}
 	r := newConsumerRound(t, build(t))
 	r.play(restarts)
-	lost := r.drain()
-	rescued := 0
-	for _, p := range r.consumers {
-		rescued += bytes.Count(p.logged(), []byte("before the broker drops it"))
-	}
-	t.Logf("%d messages, %d stops and %d kills: %d lost, %d duplicates, %d moved to the store before the limit",
-		r.sent, r.stops.Load(), r.kills.Load(), len(lost), r.service.duplicates.Load(), rescued)
-	if len(lost) > 0 {
-		t.Errorf("%d messages are lost, such as %s", len(lost), lost[0])
-	}
-	if rescued == 0 {
-		t.Error("no message came near the limit, so the round proves nothing")
+	report := r.drain()
+	t.Logf("%d messages, %d stops and %d kills: %d duplicates, %d replays, %d seen parked before the limit",
+		r.sent, r.stops.Load(), r.kills.Load(), report.Duplicates, r.operator.replays.Load(), r.operator.rescues.Load())
+	check(t, report.Err())
+	if r.operator.rescues.Load() == 0 || r.operator.replays.Load() == 0 {
+		t.Error("no message came near the limit, or none was quarantined, so the round proves nothing")
 	}
 }
 
-func TestPlantedBugInConsumersIsCaught(t *testing.T) {
-	planted, err := overlay.Write(t.TempDir(), root, overlay.Edit{
-		File: "core/consumer/intake.go", From: "j.nearDeliveryLimit() &&", To: `j.nearDeliveryLimit() && j.delivery.Key == "" &&`,
-	})
-	check(t, err)
-	if !long() {
-		t.Skip("it can still be planted, which `make chaos` does")
+func TestPlantedBugsInConsumersAreCaught(t *testing.T) {
+	for _, b := range []bug{{
+		name: "a message near the limit waits behind its key", shows: history.Lost,
+		file: "core/consumer/intake.go", correct: "i < suspects || s.nearDeliveryLimit(lent)", planted: "i < suspects && false",
+	}, {
+		name: "nobody asks which keys are parked", shows: history.Reordered,
+		file: "core/consumer/intake.go", correct: "_, d.behind = firsts[d.chain]", planted: "_ = firsts[d.chain]",
+	}} {
+		t.Run(b.name, func(t *testing.T) {
+			planted, err := overlay.Write(t.TempDir(), root, overlay.Edit{File: b.file, From: b.correct, To: b.planted})
+			check(t, err)
+			if !long() {
+				t.Skip("it can still be planted, which `make chaos` does")
+			}
+			t.Parallel()
+			r := newConsumerRound(t, build(t, "-overlay", planted))
+			r.play(4 * deliveryLimit)
+			found := slices.DeleteFunc(r.drain().Violations, func(v history.Violation) bool { return v.Kind != b.shows })
+			if len(found) == 0 {
+				t.Fatalf("none of %d messages is %s", r.sent, b.shows)
+			}
+			t.Logf("%d of %d messages are %s", len(found), r.sent, b.shows)
+		})
 	}
-	t.Parallel()
-	r := newConsumerRound(t, build(t, "-overlay", planted))
-	r.play(4 * deliveryLimit)
-	lost := r.drain()
-	if len(lost) == 0 {
-		t.Fatalf("none of %d messages is lost", r.sent)
-	}
-	t.Logf("with messages left to wait behind their keys, %d of %d are lost", len(lost), r.sent)
 }
 
 // consumerRound is a quorum queue, its consumers and their store, and the service that they post to.
@@ -79,7 +86,9 @@ type consumerRound struct {
 	t             *testing.T
 	broker, queue string
 	shelf         outbox.Shelf
+	history       *history.History
 	service       *slowService
+	operator      *replayer
 	consumers     []*process
 
 	sent         int
@@ -87,9 +96,12 @@ type consumerRound struct {
 }
 
 func newConsumerRound(t *testing.T, command string) *consumerRound {
-	r := &consumerRound{t: t, broker: servers.RabbitMQ(t), queue: rand.Text(), service: newSlowService(t)}
+	r := &consumerRound{t: t, broker: servers.RabbitMQ(t), queue: rand.Text(), history: history.New()}
+	r.service = newSlowService(t, r.history)
+	r.history.Fault(history.Fault{Name: "stops and kills", Duplicates: math.MaxInt})
 	onBroker(t, r.broker, func(channel *amqp.Channel) {
-		_, err := channel.QueueDeclare(r.queue, true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+		// Otherwise the broker itself would deal one key's messages out to both consumers.
+		_, err := channel.QueueDeclare(r.queue, true, false, false, false, amqp.Table{"x-queue-type": "quorum", "x-single-active-consumer": true})
 		check(t, err)
 	})
 	path := filepath.Join(t.TempDir(), "shop.db")
@@ -100,6 +112,7 @@ func newConsumerRound(t *testing.T, command string) *consumerRound {
 	check(t, err)
 	check(t, store.Migrate(t.Context()))
 	r.shelf = store
+	r.operator = startReplayer(t, store, func(id string) { r.service.refused.Delete(id) })
 	for _, name := range []string{"one consumer", "the other consumer"} {
 		r.consumers = append(r.consumers, newProcess(t, name, command, storeEnv("sqlite:"+path)))
 	}
@@ -117,14 +130,22 @@ func (r *consumerRound) start(p *process) {
 }
 
 // publish adds numbered messages. They have only two keys, so that most of a window waits behind them.
+// The service refuses a few, until they have been quarantined.
 func (r *consumerRound) publish(n int) {
 	onBroker(r.t, r.broker, func(channel *amqp.Channel) {
 		check(r.t, channel.Confirm(false))
 		var confirmations []*amqp.DeferredConfirmation
 		for range n {
 			r.sent++
+			ref := outbox.Ref{Topic: consumed, Key: strconv.Itoa(r.sent % 2), ID: strconv.Itoa(r.sent)}
+			if r.sent%101 == 3 {
+				r.service.refused.Store(ref.ID, true)
+			}
+			tx := r.history.Begin()
+			tx.Add(history.Message{Ref: ref})
+			check(r.t, tx.Commit(func() error { return nil })) // no consumer runs yet
 			c, err := channel.PublishWithDeferredConfirm("", r.queue, true, false, amqp.Publishing{
-				MessageId: strconv.Itoa(r.sent), Headers: amqp.Table{"outfuse-key": strconv.Itoa(r.sent % 2)}, DeliveryMode: amqp.Persistent,
+				MessageId: ref.ID, Headers: amqp.Table{"outfuse-key": ref.Key}, DeliveryMode: amqp.Persistent,
 			})
 			check(r.t, err)
 			confirmations = append(confirmations, c)
@@ -155,8 +176,8 @@ func (r *consumerRound) play(restarts int) {
 			}
 			r.start(p)
 		})
-		// A consumer that is stopped before it has subscribed gets no messages to save.
-		if !within(r.t.Context(), patience, func(context.Context) bool { return r.inspect().Consumers == len(r.consumers) }) {
+		// A consumer that is stopped before it has subscribed gets no messages to save. The broker counts only the active one.
+		if !within(r.t.Context(), patience, func(context.Context) bool { return r.inspect().Consumers > 0 }) {
 			r.t.Fatal("the consumers won't subscribe")
 		}
 		r.eachConsumer(all, func(p *process, d dice) { r.runBriefly(p, d, false) })
@@ -189,15 +210,15 @@ func (r *consumerRound) runBriefly(p *process, d dice, kill bool) {
 	}
 }
 
-// drain lets a consumer work until neither the queue nor the store has a message left, and returns
-// the ids that never arrived.
-func (r *consumerRound) drain() (lost []string) {
+// drain lets a consumer work until neither the queue nor the store has a message left, and judges the history.
+func (r *consumerRound) drain() history.Report {
 	r.service.down.Store(false)
 	r.service.quick.Store(true)
 	// The broker doesn't count the messages that a consumer holds, so that stops for each look.
 	if !within(r.t.Context(), patience, func(ctx context.Context) bool {
 		r.start(r.consumers[0])
-		for before := int64(-1); before != r.service.requests.Load(); sleep(ctx, 3*time.Second) {
+		allArrived := func(context.Context) bool { return r.history.Check().Arrived == r.sent }
+		for before := int64(-1); before != r.service.requests.Load(); within(ctx, 3*time.Second, allArrived) {
 			before = r.service.requests.Load()
 		}
 		r.consumers[0].stop()
@@ -205,12 +226,7 @@ func (r *consumerRound) drain() (lost []string) {
 	}) {
 		r.t.Fatalf("%d messages are stuck", r.left())
 	}
-	for n := 1; n <= r.sent; n++ {
-		if _, ok := r.service.arrived.Load(strconv.Itoa(n)); !ok {
-			lost = append(lost, strconv.Itoa(n))
-		}
-	}
-	return lost
+	return r.history.Check()
 }
 
 func (r *consumerRound) inspect() (queue amqp.Queue) {
@@ -224,21 +240,23 @@ func (r *consumerRound) inspect() (queue amqp.Queue) {
 
 func (r *consumerRound) left() int {
 	queued := r.inspect().Messages
-	shelved, err := r.shelf.ListShelved(r.t.Context(), outbox.ShelfQuery{Limit: r.sent})
+	shelved, err := r.shelf.ListShelved(r.t.Context(), outbox.ShelfQuery{States: parkedStates(), Limit: r.sent})
 	check(r.t, err)
 	return queued + len(shelved)
 }
 
 // slowService takes a fifth of a second for each message, until it is told to be quick.
 type slowService struct {
-	url                  string
-	down, quick          atomic.Bool
-	arrived              sync.Map
-	requests, duplicates atomic.Int64
+	url         string
+	history     *history.History
+	down, quick atomic.Bool
+	// refused has the ids that get HTTP 422.
+	refused  sync.Map
+	requests atomic.Int64
 }
 
-func newSlowService(t *testing.T) *slowService {
-	s := new(slowService)
+func newSlowService(t *testing.T, h *history.History) *slowService {
+	s := &slowService{history: h}
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
 	s.url = server.URL
@@ -251,10 +269,13 @@ func (s *slowService) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
+	ref := outbox.Ref{Topic: consumed, Key: req.Header.Get("Outfuse-Key"), ID: req.Header.Get("Webhook-Id")}
+	if _, refused := s.refused.Load(ref.ID); refused {
+		w.WriteHeader(http.StatusUnprocessableEntity)
+		return
+	}
 	// A request whose sender dies meanwhile doesn't count, so its message must come again.
 	if s.quick.Load() || sleep(req.Context(), time.Second/5) {
-		if _, again := s.arrived.LoadOrStore(req.Header.Get("Webhook-Id"), true); again {
-			s.duplicates.Add(1)
-		}
+		s.history.Received(ref)
 	}
 }

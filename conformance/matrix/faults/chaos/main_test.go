@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"fmt"
+	"log"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -22,6 +23,12 @@ import (
 const root = "../../../.."
 
 func TestMain(m *testing.M) {
+	if url := os.Getenv(readerVariable); url != "" {
+		if err := runReader(url); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	toxics.Register("valve", new(valve))
 	servers.Main(m)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/servers/awsserver"
+	"github.com/outfuse/outfuse/conformance/sourcetest"
 	"github.com/outfuse/outfuse/core/consumer"
 	"github.com/outfuse/outfuse/core/outbox"
 )
@@ -16,6 +17,10 @@ import (
 // Moto serves one request at a time, so this would starve a parallel test.
 func TestAConsumerSurvivesAnOutage(t *testing.T) {
 	suite.ConsumerOutage(t, newSourceHarness(t, ".fifo", 30*time.Second))
+}
+
+func TestConsumerFailures(t *testing.T) {
+	suite.ConsumerFailures(t, func(t *testing.T) sourcetest.Harness { return newSourceHarness(t, ".fifo", 30*time.Second) })
 }
 
 // redriven makes queues that move a message to another queue after three receives.

@@ -13,14 +13,21 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
+	"github.com/outfuse/outfuse/conformance/sourcetest"
 	"github.com/outfuse/outfuse/core/consumer"
 	"github.com/outfuse/outfuse/core/guard"
+	"github.com/outfuse/outfuse/core/memory"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
 func TestAConsumerSurvivesAnOutage(t *testing.T) {
 	t.Parallel()
 	suite.ConsumerOutage(t, newSourceHarness(t))
+}
+
+func TestConsumerFailures(t *testing.T) {
+	t.Parallel()
+	suite.ConsumerFailures(t, func(t *testing.T) sourcetest.Harness { return newSourceHarness(t) })
 }
 
 // Kafka counts no deliveries, so there is no limit to pass.
@@ -99,6 +106,54 @@ func TestAPausePastThePollLimitWithARebalanceLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAKeyStaysBehindItsParkedMessageWhenItsPartitionMoves(t *testing.T) {
+	t.Parallel()
+	h, store := newSourceHarness(t), memory.NewStore(memory.Config{})
+	topic := h.topic(2)
+	var sent, handled suite.Journal
+	produce := func(body string, offset int) {
+		for partition := range int32(2) {
+			key := fmt.Sprint(partition)
+			h.kcat.Run(body+"\n", "-P", "-t", topic, "-p", key, "-k", key)
+			check(t, sent.Note(outbox.Message{Key: key, ID: placeAt(topic, partition, offset)}))
+		}
+	}
+	var mended atomic.Bool
+	start := func() *consumer.Consumer {
+		c, err := consumer.New(store, h.NewSource(topic), consumer.Config{
+			Name: "receipts", Logger: slog.New(slog.DiscardHandler),
+			Handlers: []consumer.Handler{{Handle: func(_ context.Context, m outbox.Message) error {
+				if string(m.Body) == "poison" && !mended.Load() {
+					return consumer.Permanent(errors.New("can't digest it"))
+				}
+				return handled.Note(outbox.Message{Key: m.Key, ID: placeOf(m)})
+			}}},
+		})
+		check(t, err)
+		suite.Start(t, c.Run)
+		return c
+	}
+
+	// Both partitions have a quarantined message, so it doesn't matter which of them moves.
+	first := start()
+	produce("poison", 0)
+	eventually(t, "both are quarantined", func() bool { return first.Stats().Quarantined == 2 })
+	second := start()
+	offset := 0
+	suite.Eventually(t, "the newcomer has had a message", func() bool {
+		offset++
+		produce("good", offset)
+		return second.Stats().DeadLettered+second.Stats().Handled > 0
+	})
+	if n := handled.Len(); n > 0 {
+		t.Fatalf("%d messages have passed the quarantined ones", n)
+	}
+	mended.Store(true)
+	suite.ReplayQuarantine(t, store)
+	produce("good", offset+1)
+	handled.WantInOrder(t, &sent)
+}
+
 func TestDeadLettersWaitInATopicAndAreQuarantinedToAnother(t *testing.T) {
 	t.Parallel()
 	f := newFake(t)
@@ -109,7 +164,7 @@ func TestDeadLettersWaitInATopicAndAreQuarantinedToAnother(t *testing.T) {
 		RetryDelay:  10 * time.Millisecond,
 		DeadLetters: &consumer.DeadLetters{Publisher: f.publisher(), Topic: dead, Source: f.source(dead), Quarantine: quarantine},
 		Handlers: []consumer.Handler{{Handle: func(_ context.Context, m outbox.Message) error {
-			if body := string(m.Body); body == "poison" && poisonRuns.Add(1) > 0 || body == "flaky" && flakyRuns.Add(1) == 1 {
+			if body := string(m.Body); body == "poison" && poisonRuns.Add(1) > 0 || body == "flaky" && flakyRuns.Add(1) <= 2 {
 				return errors.New("can't digest it")
 			}
 			return nil
@@ -130,6 +185,6 @@ func TestDeadLettersWaitInATopicAndAreQuarantinedToAnother(t *testing.T) {
 		}
 	}
 	if !slices.ContainsFunc(f.kcat.Messages(dead), func(m outbox.Message) bool { return string(m.Body) == "flaky" }) {
-		t.Error("the message that failed once was not retried through the topic")
+		t.Error("the message that failed twice did not have its second retry through the topic")
 	}
 }

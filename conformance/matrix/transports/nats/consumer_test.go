@@ -15,6 +15,7 @@ import (
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/servers/natsserver"
+	"github.com/outfuse/outfuse/conformance/sourcetest"
 	"github.com/outfuse/outfuse/core/consumer"
 	"github.com/outfuse/outfuse/core/outbox"
 	"github.com/outfuse/outfuse/transports/nats"
@@ -25,6 +26,15 @@ func TestConsumerOutage(t *testing.T) {
 	h := newSourceHarness(t)
 	h.ackWait = 10 * time.Second
 	suite.ConsumerOutage(t, h)
+}
+
+func TestConsumerFailures(t *testing.T) {
+	t.Parallel()
+	suite.ConsumerFailures(t, func(t *testing.T) sourcetest.Harness {
+		h := newSourceHarness(t)
+		h.ackWait = 10 * time.Second
+		return h
+	})
 }
 
 // limited makes consumers that give up on a message after three deliveries.

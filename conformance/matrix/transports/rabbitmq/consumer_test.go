@@ -16,6 +16,7 @@ import (
 
 	"github.com/outfuse/outfuse/conformance/matrix/internal/suite"
 	"github.com/outfuse/outfuse/conformance/matrix/servers"
+	"github.com/outfuse/outfuse/conformance/sourcetest"
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/consumer"
 	"github.com/outfuse/outfuse/core/guard"
@@ -26,6 +27,11 @@ import (
 func TestConsumerOutage(t *testing.T) {
 	t.Parallel()
 	suite.ConsumerOutage(t, newSourceHarness(t, servers.RabbitMQ(t), "quorum"))
+}
+
+func TestConsumerFailures(t *testing.T) {
+	t.Parallel()
+	suite.ConsumerFailures(t, func(t *testing.T) sourcetest.Harness { return newSourceHarness(t, servers.RabbitMQ(t), "quorum") })
 }
 
 func TestRestartsPastTheDeliveryLimitLoseNothing(t *testing.T) {

@@ -168,7 +168,11 @@ func TestADeletedQueueEndsAPausedSubscription(t *testing.T) {
 	c := newClient(t, url)
 	queue := c.declare(rand.Text(), nil)
 	c.send("", queue, amqp.Publishing{})
-	sub := subscribe(t, rabbitmq.SourceConfig{URL: url, Queue: queue}, 1)
+	c.send("", queue, amqp.Publishing{})
+	sub := subscribe(t, rabbitmq.SourceConfig{URL: url, Queue: queue}, 2)
+	// A broker that has just started may cancel no consumer that is younger than its first delivery.
+	// The second message stays unread, as in a pause.
+	receive(t, sub)
 	_, err := c.QueueDelete(queue, false, false, false)
 	c.check(err)
 

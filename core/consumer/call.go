@@ -14,7 +14,7 @@ import (
 )
 
 // call runs a handler, and gives up on one that ignores the end of its context, which nothing can stop.
-func (r *runner) call(ctx context.Context, j *job, a *circuit.Attempt) error {
+func (r *runner) call(ctx, stop context.Context, j *job, a *circuit.Attempt) error {
 	ctx = context.WithValue(ctx, inboxKey{}, inboxTerms{cfg: r.cfg, expiries: r.expiries, loan: j.loan})
 	ctx, cancel := context.WithTimeout(circuit.WithAttempt(ctx, a), j.route.Timeout)
 	defer cancel()
@@ -22,7 +22,7 @@ func (r *runner) call(ctx context.Context, j *job, a *circuit.Attempt) error {
 	m.Body, m.Headers = bytes.Clone(m.Body), maps.Clone(m.Headers) // a retry gets the originals
 
 	done := make(chan error, 1)
-	go func() {
+	r.handlers.start(stop, func() {
 		err := errors.New("the handler ended its goroutine")
 		defer func() {
 			if p := recover(); p != nil {
@@ -32,7 +32,7 @@ func (r *runner) call(ctx context.Context, j *job, a *circuit.Attempt) error {
 			done <- failure.Vet(err)
 		}()
 		err = j.route.Handle(ctx, m)
-	}()
+	})
 
 	for lost := j.lost; ctx.Err() == nil; lost = nil {
 		select {

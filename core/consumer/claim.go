@@ -3,12 +3,13 @@ package consumer
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-// claimFor is how long a claim outlasts its process.
+// claimFor is how long a claim outlasts its process, while the store is quick.
 const claimFor = 6 * time.Second
 
 // claim keeps other processes off a parked message while its handler runs. It is no more than a
@@ -18,6 +19,9 @@ type claim struct {
 	shelf  outbox.Shelf
 	faults *faults
 	grace  time.Duration
+	// writeTime is how long the last write of any claim took. A claim must outlast its own write and the next two,
+	// or on a slow store processes would take each other's for those of the dead.
+	writeTime *atomic.Int64
 	// lost is closed if someone else has changed the message.
 	lost chan struct{}
 
@@ -29,10 +33,6 @@ type claim struct {
 	ending, ended chan struct{}
 }
 
-func newClaim(shelf outbox.Shelf, faults *faults, grace time.Duration, slot outbox.Slot) *claim {
-	return &claim{shelf: shelf, faults: faults, grace: grace, slot: slot, lost: make(chan struct{})}
-}
-
 // take reports whether the message is ours. If so, it stays ours until end is called.
 func (c *claim) take(stop context.Context, label outbox.Label, alone bool) bool {
 	if c.label = label; alone {
@@ -40,7 +40,7 @@ func (c *claim) take(stop context.Context, label outbox.Label, alone bool) bool 
 	} else {
 		c.label.Reason = outbox.ReasonRunning
 	}
-	if !c.faults.persist(stop, "claim a dead letter", func(context.Context) error { return c.renew(stop) }) || isClosed(c.lost) {
+	if !c.faults.persist(stop, "claim a parked message", func(context.Context) error { return c.renew(stop) }) || isClosed(c.lost) {
 		return false
 	}
 	c.ending, c.ended = make(chan struct{}), make(chan struct{})
@@ -50,7 +50,7 @@ func (c *claim) take(stop context.Context, label outbox.Label, alone bool) bool 
 
 func (c *claim) keep(stop context.Context) {
 	defer close(c.ended)
-	keeping := c.faults.newTask("keep hold of dead letters")
+	keeping := c.faults.newTask("keep hold of a parked message")
 	defer keeping.abandon()
 	for wait := claimFor / 3; !isClosed(c.lost); {
 		select {
@@ -86,8 +86,10 @@ func (c *claim) write(ctx context.Context) error {
 			c.slot.Version++
 		}
 	}
-	c.label.Due = storeTime().Add(claimFor)
+	began := time.Now()
+	c.label.Due = began.Add(claimFor + 3*time.Duration(c.writeTime.Load())).Truncate(time.Millisecond)
 	err := c.shelf.Relabel(ctx, outbox.RelabelRequest{Slot: c.slot, Label: c.label})
+	c.writeTime.Store(int64(time.Since(began)))
 	switch c.inDoubt = false; {
 	case err == nil:
 		c.slot.Version++

@@ -102,7 +102,9 @@ func New(store Store, source outbox.Source, cfg Config) (*Consumer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
-	return &Consumer{parts: assemble(&cfg, log, store, own, notifier), source: source, reporter: reporter}, nil
+	parts := assemble(&cfg, log, store, own, notifier)
+	_, parts.revisits.fromStore = source.(local.Source)
+	return &Consumer{parts: parts, source: source, reporter: reporter}, nil
 }
 
 func assemble(cfg *Config, log *slog.Logger, store Store, own *circuit.Circuit, notifier *notify.Notifier) *parts {
@@ -113,7 +115,7 @@ func assemble(cfg *Config, log *slog.Logger, store Store, own *circuit.Circuit, 
 	}
 	gate := newGate(cfg, own, routes)
 	runner := &runner{
-		cfg: cfg, log: log, own: own, gate: gate, judge: judge{cfg}, orders: store, notifier: notifier, counts: counts,
+		cfg: cfg, log: log, own: own, gate: gate, judge: judge{cfg}, orders: store, notifier: notifier, counts: counts, handlers: newGoroutines(),
 		expiries: &expiries{orders: make(chan expirer, len(cfg.Handlers)), log: log}, seats: semaphore.NewWeighted(int64(cfg.Concurrency)),
 	}
 	parker := &parker{

@@ -176,3 +176,28 @@ func TestStopsThatCutAHandlerShortAreNoCrashes(t *testing.T) {
 		}
 	})
 }
+
+// sluggish is a store that takes longer over a write than a claim usually lasts.
+type sluggish struct{ *store }
+
+func (s sluggish) Relabel(ctx context.Context, r outbox.RelabelRequest) error {
+	time.Sleep(7 * time.Second)
+	return s.store.Relabel(ctx, r)
+}
+
+func (s sluggish) Discard(ctx context.Context, r outbox.SlotsRequest) (int, error) {
+	time.Sleep(7 * time.Second)
+	return s.store.Discard(ctx, r)
+}
+
+func TestASlowStoreIsNoCrash(t *testing.T) {
+	virtually(t, func(_ *testing.T, r *rig) {
+		r.shelve("shop")
+		for range 2 {
+			r.startOn(sluggish{r.store}, consumer.Config{Handlers: r.taking(2 * time.Second)})
+			time.Sleep(300 * time.Millisecond)
+		}
+		time.Sleep(2 * time.Minute)
+		r.wantShelf(0, 0)
+	})
+}

@@ -19,6 +19,8 @@ type Drained struct {
 	Label outbox.Label
 	// Parked is set if it had been parked before, and so has no position.
 	Parked bool
+	// Skipped is set if no handler takes it, and [Config.SkipUnknown] has let it go.
+	Skipped bool
 }
 
 // DrainOptions changes what [Consumer.Drain] handles.
@@ -79,8 +81,10 @@ func (d *drain) try(ctx context.Context, j *job) (result, bool) {
 		return untried, false
 	}
 	result := r.attempt(j, terms{stop: ctx, grace: ctx, uncounted: true})
-	if result == setBack && !j.isQuarantined() {
-		r.judge.charge(j) // no breaker will open, so there is nothing to wait for
+	if result == setBack && !j.isQuarantined() && j.last != nil {
+		// No breaker will open and no other call may follow, so there is no evidence to wait for.
+		j.last.elsewhere = false
+		r.judge.charge(j)
 	}
 	return result, result != untried
 }
@@ -160,8 +164,10 @@ func (d *drain) take(ctx context.Context, e outbox.Entry) (gone bool, err error)
 	}
 	j.identify(p.cfg, p.routes, true)
 	var label outbox.Label
+	var skipped bool
 	if errors.Is(j.unknown, errNoHandler) && p.cfg.SkipUnknown {
 		p.counts.skipped.Add(1)
+		skipped = true
 	} else if result, tried := d.try(ctx, j); !tried {
 		return false, nil
 	} else if result == setBack {
@@ -170,6 +176,6 @@ func (d *drain) take(ctx context.Context, e outbox.Entry) (gone bool, err error)
 		}
 		p.parker.announce(ctx, j, label)
 	}
-	d.done = append(d.done, Drained{Entry: e, Label: label})
+	d.done = append(d.done, Drained{Entry: e, Label: label, Skipped: skipped})
 	return true, d.source.Store.Ack(ctx, outbox.AckRequest{Topic: e.Topic, Handles: []outbox.Handle{e.Handle()}})
 }

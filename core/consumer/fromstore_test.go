@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/consumer"
 	"github.com/outfuse/outfuse/core/guard"
+	"github.com/outfuse/outfuse/core/internal/parking"
 	"github.com/outfuse/outfuse/core/memory"
 	"github.com/outfuse/outfuse/core/outbox"
 )
@@ -83,7 +85,7 @@ func TestAPurgeReachesMessagesThatWaitInAPause(t *testing.T) {
 		r.send(300, 200)
 		time.Sleep(10 * time.Second)
 		r.purge()
-		time.Sleep(2 * time.Second)
+		time.Sleep(3 * time.Second) // one may be lent a second after it was read, and is looked up a second after that
 		r.ok(email.Reset(r.t.Context()))
 		time.Sleep(10 * time.Second)
 		r.wantHandled(0)
@@ -216,4 +218,65 @@ func TestThreeProcessesShareTheWork(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAKeyDoesNotPassAMessageThatAnotherProcessHasJustQuarantined(t *testing.T) {
+	fromTheStore(t, func(t *testing.T, r *rig) {
+		r.send(3, 1)
+		r.start(consumer.Config{Handlers: []consumer.Handler{{Handle: consumer.Once(r.store, func(ctx context.Context, tx *memory.Tx, m outbox.Message) error {
+			time.Sleep(time.Second / 2)
+			_, err := r.store.Add(ctx, tx, outbox.Message{Topic: "effects", ID: m.ID})
+			return err
+		})}}})
+		time.Sleep(time.Second / 4)
+		// This is what the key's last owner does, if it doesn't know yet that it has lost its slot.
+		lot := parking.Lot{Shelf: r.store, Subscription: "shop"}
+		_, err := lot.Put(t.Context(), r.sent[0], outbox.Label{
+			Subscription: "shop", State: outbox.Quarantined, ShelvedAt: time.Now(), Chain: parking.ChainOf("shop", topic, "k0"),
+		})
+		r.ok(err)
+		r.ok(r.store.Ack(t.Context(), outbox.AckRequest{Topic: topic, Handles: []outbox.Handle{{Position: 1, Key: "k0", ID: "1"}}}))
+		time.Sleep(10 * time.Second)
+		r.wantPending("effects", 0)
+		r.replay()
+		time.Sleep(10 * time.Second)
+		r.wantPending("effects", 3)
+	})
+}
+
+func TestDrainChargesAFailureInAGuardedCall(t *testing.T) {
+	fromTheStore(t, func(t *testing.T, r *rig) {
+		s := r.service("bank", guard.Config{})
+		c, err := consumer.New(r.store, consumer.FromStore(r.store, topic), consumer.Config{Name: "shop", Logger: quiet, Handlers: s.only()})
+		r.ok(err)
+		r.send(1, 0, poison)
+		for range 20 {
+			r.send(1, 0)
+			_, err := c.Drain(t.Context(), consumer.DrainOptions{})
+			r.ok(err)
+		}
+		r.wantShelf(0, 1)
+	})
+}
+
+func TestAHoldOfTheTopicStopsItsParkedMessagesToo(t *testing.T) {
+	fromTheStore(t, func(t *testing.T, r *rig) {
+		var mended atomic.Bool
+		r.start(consumer.Config{Handlers: r.only(func(context.Context, outbox.Message) error {
+			if !mended.Load() {
+				return consumer.RetryAfter(time.Minute)
+			}
+			return nil
+		})})
+		r.send(20, 0)
+		time.Sleep(10 * time.Second)
+		r.ok(r.admin.Hold(t.Context(), breaker.Topic(topic), "stop"))
+		time.Sleep(5 * time.Second)
+		mended.Store(true)
+		time.Sleep(2 * time.Minute)
+		r.wantHandled(0)
+		r.ok(r.admin.Reset(t.Context(), breaker.Topic(topic)))
+		time.Sleep(5 * time.Second)
+		r.wantAllOnce()
+	})
 }

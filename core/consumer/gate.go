@@ -38,8 +38,8 @@ type gateState struct {
 	paused bool
 	// lacksTrial is set if a breaker wants a trial, and every message in hand has failed before.
 	lacksTrial bool
-	// ownIsDue is set if the subscription's breaker wants a trial.
-	ownIsDue bool
+	// needsTrial is set if, besides, that is the subscription's breaker or there is no message to try at all.
+	needsTrial bool
 	// allDiverted is set if every message would only be parked.
 	allDiverted bool
 }
@@ -71,16 +71,16 @@ func (g *gate) look(r *route) (entry, *guard.OpenError) {
 	return e, refusal
 }
 
-// flows reports whether no pause concerns a route's messages, so that they may be parked. The route may be nil.
-func (g *gate) flows(r *route) bool {
+// isUnpaused reports whether no pause concerns a route's messages, so that they may be parked. The route may be nil.
+func (g *gate) isUnpaused(r *route) bool {
 	if g.mode == DeadLetter {
 		r = nil // its dependencies pause nothing
 	}
-	return g.admits(r)
+	return g.allClosed(r)
 }
 
-// admits reports whether all of a route's breakers are closed. With nil, only the subscription's counts.
-func (g *gate) admits(r *route) bool {
+// allClosed reports whether all of a route's breakers are closed. With nil, only the subscription's counts.
+func (g *gate) allClosed(r *route) bool {
 	e, _ := g.look(cmp.Or(r, new(route)))
 	return e == enter
 }
@@ -182,9 +182,10 @@ func (g *gate) review() {
 	}
 	state := gateState{
 		paused:      counts[stay] > 0 && counts[enterAsTrial] == 0,
-		ownIsDue:    g.own.Due(g.own.Status()),
 		allDiverted: counts[divert] == len(routes),
 	}
+
+	ownIsDue := g.own.Due(g.own.Status())
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -204,6 +205,7 @@ func (g *gate) review() {
 		g.settleAt = time.Time{}
 	} else if !g.trying {
 		state.lacksTrial = g.pickTrial(candidates)
+		state.needsTrial = state.lacksTrial && (ownIsDue || len(candidates) == 0)
 	}
 	g.state.Store(&state)
 }

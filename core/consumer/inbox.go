@@ -53,13 +53,20 @@ func Once[Tx any](inbox outbox.Inbox[Tx], handle func(ctx context.Context, tx Tx
 			}
 			entry.ID = id
 		}
-		entry.Pending = c.loan.Take(inbox)
+		entry.Pending = c.loan.BeginDelete(inbox)
 		committed, err := inbox.Once(ctx, entry, func(ctx context.Context, tx Tx) error {
 			handlerErr = handle(ctx, tx, m)
 			return handlerErr
 		})
-		if entry.Pending != nil && (err == nil || handlerErr != nil) { // after any other error, nobody knows
-			c.loan.Taken(committed)
+		switch {
+		case entry.Pending == nil:
+		case committed:
+			c.loan.Deleted()
+		case err == nil: // it is a duplicate, or has gone: perhaps to quarantine, through another process
+			c.loan.RolledBack()
+			c.loan.Parked()
+		case handlerErr != nil: // after any other error, nobody knows
+			c.loan.RolledBack()
 		}
 		if err != nil && handlerErr == nil {
 			return &inboxError{err}

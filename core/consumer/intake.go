@@ -88,7 +88,7 @@ func (s *session) take(deliveries []outbox.Delivery) {
 		d.checked, d.urgent = b.checked, i < suspects || s.nearDeliveryLimit(lent)
 		w := s.workers.add(s, key, d)
 		if d.urgent && s.workers.start(w) {
-			s.working.Go(w.run)
+			s.startWorker(w)
 		}
 		b.deliveries, b.workers = append(b.deliveries, d), append(b.workers, w)
 	}
@@ -103,12 +103,13 @@ func (s *session) open(lent outbox.Delivery) (d *delivery, key orderKey) {
 	d = &delivery{receipt: lent.Receipt, job: job{lost: lent.Lost, redelivered: lent.Redeliveries > 0}}
 	if s.feed.letters {
 		d.label, d.resting = brokerBox{}.open(&lent), true
+		d.label.Due = earlier(d.label.Due, time.Now().Add(max(time.Hour, s.cfg.MaxRetryDelay))) // whatever its header says
 	}
 	d.Message = lent.Message
 	// A letter that was replayed from quarantine gets another chance to be understood.
 	d.identify(s.cfg, s.routes, !s.feed.letters || d.label.Reason == outbox.ReasonUnknownType)
 	if s.feed.letters {
-		d.last = s.revisits.lastFault(&d.job)
+		d.last = s.revisits.lastFailure(&d.job)
 		return d, orderKey{}
 	}
 	key = orderKey{d.Topic, d.Key}
@@ -194,14 +195,22 @@ func (s *session) startInTurn(w *worker) {
 		return
 	}
 	w.seated = true
-	s.working.Go(w.run)
+	s.startWorker(w)
+}
+
+func (s *session) startWorker(w *worker) {
+	s.working.Add(1)
+	s.goroutines.start(s.ctx, func() {
+		defer s.working.Done()
+		w.run()
+	})
 }
 
 // keepRoom parks the keys that wait for a retry, when they fill the window while handlers have nothing to do.
 //
 // In a pause it leaves the backlog in the broker, with one exception. If every message in hand has
 // failed, the trials might all be of bad ones. So it then makes room for one window of others in
-// each cooldown, but for a dependency's trial only until failures have parked their limit.
+// each cooldown. A dependency that has messages to try gets that only until failures have parked their limit.
 func (s *session) keepRoom() {
 	var allowance int
 	var renewAt time.Time
@@ -213,12 +222,12 @@ func (s *session) keepRoom() {
 		if state.paused {
 			continue
 		}
-		forTrial := state.lacksTrial && (s.counts.fruitless.Load() < maxFruitless || state.ownIsDue)
+		forTrial := state.needsTrial || state.lacksTrial && s.counts.fruitless.Load() < maxFruitless
 		if forTrial && !time.Now().Before(renewAt) {
 			allowance, renewAt = min(allowance, 0)+s.cfg.Window, time.Now().Add(s.cfg.Breaker.Cooldown)
 		}
 		for w, d := range s.workers.stalled() {
-			if !s.gate.flows(d.route) {
+			if !s.gate.isUnpaused(d.route) {
 				if !forTrial || allowance <= 0 {
 					continue
 				}

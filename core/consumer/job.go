@@ -21,7 +21,7 @@ type job struct {
 	route   *route
 	unknown error
 	// last is its last failure in this process, if any.
-	last *fault
+	last *failedTry
 	// redelivered is set if it has been to a consumer before.
 	redelivered bool
 

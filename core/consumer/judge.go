@@ -18,8 +18,8 @@ type judge struct {
 	cfg *Config
 }
 
-// fault is one failure of a message.
-type fault struct {
+// failedTry is one failure of a message.
+type failedTry struct {
 	// at is when it happened, and previous when the one before did.
 	at, previous time.Time
 	// call is the failure as its breaker saw it: a dependency's, or else the subscription's.
@@ -56,11 +56,11 @@ func (g judge) note(j *job, err error, a *circuit.Attempt, own circuit.Call) obs
 		return observe.Deferred
 	case missed:
 		own.Failed(a.Cause(err), false)
-		j.last = &fault{at: time.Now(), call: miss.Failure, elsewhere: true, settled: askedForTime, previous: failedBefore}
+		j.last = &failedTry{at: time.Now(), call: miss.Failure, elsewhere: true, settled: askedForTime, previous: failedBefore}
 		g.postpone(j, outbox.ReasonFailed, askedUntil, askedForTime)
 	default:
 		_, inInbox := errors.AsType[*inboxError](err)
-		j.last = &fault{at: time.Now(), call: own.Failed(a.Cause(err), !a.Repeat), elsewhere: inInbox, previous: failedBefore}
+		j.last = &failedTry{at: time.Now(), call: own.Failed(a.Cause(err), !a.Repeat), elsewhere: inInbox, previous: failedBefore}
 		g.postpone(j, outbox.ReasonFailed, askedUntil, false)
 	}
 	return observe.Failed

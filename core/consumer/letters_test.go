@@ -30,7 +30,7 @@ func TestAnUnwritableDeadLetterStaysInTheBroker(t *testing.T) {
 			t.Errorf("%d acknowledged, after %d writes", r.source.acked.Load(), r.store.puts.Load())
 		}
 		c.stop()
-		if n := strings.Count(log.String(), "can't write a dead letter"); n != 1 {
+		if n := strings.Count(log.String(), "can't park a message"); n != 1 {
 			t.Errorf("it was logged %d times:\n%s", n, &log)
 		}
 

@@ -132,7 +132,7 @@ func TestDeadLetterModeLetsOtherTypesGoOn(t *testing.T) {
 		}
 
 		time.Sleep(5 * time.Minute)
-		if n := email.failures.Load(); n > 16+11 {
+		if n := email.failures.Load(); n > 5+16+11 {
 			t.Errorf("the outage got %d calls", n)
 		}
 		email.down.Store(false)

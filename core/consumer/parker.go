@@ -26,7 +26,7 @@ const (
 	// that is only flaky mustn't pass for refusing, since the broker may be about to drop that message.
 	triesToRefuse = 4
 	// parkAMessage names the task, for logs and faults.
-	parkAMessage = "write a dead letter"
+	parkAMessage = "park a message"
 )
 
 // letterbox is where messages are parked: the store, or a broker.
@@ -112,8 +112,9 @@ func (p *parker) labelOf(j *job) outbox.Label {
 // until the end of grace, since one that was cut short could leave the message in both places.
 //
 // It gives up on a message that the letterbox won't take, as when it is too large, since its
-// handler may yet settle it. For one that is to be quarantined there is no such hope.
-func (p *parker) park(stop, grace context.Context, j *job) (label outbox.Label, parked, refused bool) {
+// handler may yet settle it. For one that is to be quarantined there is no such hope, so it gives
+// up only once the subscription has ended, and another must begin.
+func (p *parker) park(stop, grace, subscription context.Context, j *job) (label outbox.Label, parked, refused bool) {
 	put := func(ctx context.Context) (err error) {
 		label, err = p.box.put(ctx, j.Message, p.labelOf(j))
 		return err
@@ -123,7 +124,8 @@ func (p *parker) park(stop, grace context.Context, j *job) (label outbox.Label, 
 			return nil
 		}
 		err := p.inTurn(grace, put)
-		for tries := 1; err != nil && !j.isQuarantined() && p.box.blamesTheMessage(grace, err); tries++ {
+		mayGiveUp := !j.isQuarantined() || subscription.Err() != nil
+		for tries := 1; err != nil && mayGiveUp && p.box.blamesTheMessage(grace, err); tries++ {
 			if tries == triesToRefuse {
 				p.log.Error("can't park a message; it stays with its source", "id", j.ID, "error", err)
 				refused = true

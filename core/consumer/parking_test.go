@@ -264,3 +264,82 @@ func TestAStoreThatKeepsNoChainsLosesNothing(t *testing.T) {
 		r.wantQuarantined(outbox.ReasonExhausted, 3)
 	})
 }
+
+// fussy takes no poison, as if that were too large.
+type fussy struct{ *store }
+
+func (s fussy) PutShelved(ctx context.Context, m outbox.Shelved) error {
+	if isPoison(m.Message) {
+		return errBad
+	}
+	return s.store.PutShelved(ctx, m)
+}
+
+func TestAMessageTooLargeToQuarantineDoesNotKeepItsConsumerFromSubscribingAgain(t *testing.T) {
+	virtually(t, func(_ *testing.T, r *rig) {
+		r.send(1, 0, poison)
+		r.send(10, 0)
+		r.startOn(fussy{r.store}, consumer.Config{Handlers: r.failing(consumer.Permanent(errBad))})
+		time.Sleep(10 * time.Second)
+		r.wantHandled(10)
+		r.source.generation.Add(1)
+		time.Sleep(10 * time.Second)
+		r.send(10, 0)
+		time.Sleep(10 * time.Minute)
+		r.wantHandled(20)
+	})
+}
+
+func TestAGuardFindsItsTrialBehindABlockedKeysBacklog(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		s := r.service("bank", guard.Config{})
+		h := s.handler("")
+		inner := h.Handle
+		h.Handle = func(ctx context.Context, m outbox.Message) error {
+			if isPoison(m) {
+				return consumer.Permanent(errBad)
+			}
+			return inner(ctx, m)
+		}
+		r.start(consumer.Config{Handlers: []consumer.Handler{h}})
+		r.send(1, 0, poison, keyed("q"))
+		time.Sleep(2 * time.Second)
+		for range 5 { // a blip that another user of the guard sees
+			_ = s.Do(t.Context(), func(context.Context) error { return errDown })
+		}
+		time.Sleep(time.Second)
+		r.send(1300, 0, keyed("q"))
+		r.send(10, 10)
+		time.Sleep(30 * time.Minute)
+		r.wantHandled(10)
+	})
+}
+
+func TestALongChainThatIsDrainingHoldsUpNoOtherKey(t *testing.T) {
+	virtually(t, func(t *testing.T, r *rig) {
+		var mended atomic.Bool
+		r.start(consumer.Config{Handlers: r.only(func(_ context.Context, m outbox.Message) error {
+			if m.Key != "q" {
+				return nil
+			}
+			if !mended.Load() {
+				return consumer.RetryAfter(20 * time.Second)
+			}
+			time.Sleep(200 * time.Millisecond)
+			return nil
+		})})
+		r.send(900, 0, keyed("q"))
+		time.Sleep(10 * time.Second)
+		mended.Store(true)
+		time.Sleep(12 * time.Second)
+		r.send(130, 0, keyed("q"))
+		r.send(1, 0, keyed("other"))
+		at := time.Now()
+		time.Sleep(5 * time.Minute)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if waited := r.tries["1031"][0].Sub(at); waited > 3*time.Second {
+			t.Errorf("the other key waited %s", waited)
+		}
+	})
+}

@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/outfuse/outfuse/core/internal/local"
 	"github.com/outfuse/outfuse/core/internal/parking"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
 const (
-	// maxFaults bounds the failures that are remembered. Forgetting one can only spare a message a charge.
-	maxFaults = 10_000
+	// maxFailures bounds the failures that are remembered. Forgetting one can only spare a message a charge.
+	maxFailures = 10_000
 	// waitingAtOnce is a page of the walk over waiting messages, and walkEvery the rest between two walks.
 	waitingAtOnce = 250
 	walkEvery     = 5 * time.Second
@@ -29,6 +31,10 @@ type revisits struct {
 	// poll makes it look for due messages now, and freed tells that a chain has run out.
 	poll, freed chan struct{}
 
+	// fromStore is set if the source is a topic in the store, and topic is then its latest subscription.
+	fromStore bool
+	topic     atomic.Pointer[local.Subscription]
+
 	mu sync.Mutex
 	// stop and grace are nil unless it is running.
 	stop, grace context.Context
@@ -37,17 +43,17 @@ type revisits struct {
 	visiting map[string]bool
 	// backlog is set if more messages were due than could be visited at once.
 	backlog bool
-	// lastFaults keeps the last failures of parked messages until they come back to be judged.
-	lastFaults map[faultKey]*fault
+	// lastFailures keeps the last failures of parked messages until they come back to be judged.
+	lastFailures map[failureKey]*failedTry
 }
 
-// faultKey has the time, so that a replay starts afresh.
-type faultKey struct {
+// failureKey has the time, so that a replay starts afresh.
+type failureKey struct {
 	ref     outbox.Ref
 	shelved int64
 }
 
-func faultKeyOf(j *job) faultKey { return faultKey{j.Ref(), j.label.ShelvedAt.UnixMilli()} }
+func failureKeyOf(j *job) failureKey { return failureKey{j.Ref(), j.label.ShelvedAt.UnixMilli()} }
 
 // expect is told of a message that this process has parked. Only here can its failure be judged, so
 // it should be the first to look when the message is due.
@@ -75,18 +81,24 @@ func (r *revisits) remember(j *job) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.lastFaults == nil || len(r.lastFaults) >= maxFaults {
-		r.lastFaults = make(map[faultKey]*fault)
+	if r.lastFailures == nil || len(r.lastFailures) >= maxFailures {
+		r.lastFailures = make(map[failureKey]*failedTry)
 	}
-	r.lastFaults[faultKeyOf(j)] = j.last
+	r.lastFailures[failureKeyOf(j)] = j.last
 }
 
-// lastFault returns the failure with which this process parked a message, or nil.
-func (r *revisits) lastFault(j *job) *fault {
+// lastFailure returns the failure with which this process parked a message, or nil.
+func (r *revisits) lastFailure(j *job) *failedTry {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	defer delete(r.lastFaults, faultKeyOf(j))
-	return r.lastFaults[faultKeyOf(j)]
+	defer delete(r.lastFailures, failureKeyOf(j))
+	return r.lastFailures[failureKeyOf(j)]
+}
+
+// isHeld reports whether an operator has stopped the topic that is read from the store, or may have.
+func (r *revisits) isHeld() bool {
+	topic := r.topic.Load()
+	return r.fromStore && (topic == nil || topic.Stopped())
 }
 
 // isReady reports whether a visit has anything to do with the first message of a chain.
@@ -158,8 +170,8 @@ func (r *revisits) run(ctx context.Context) {
 	defer r.setContexts(nil, nil) //nolint:staticcheck // nil says that it isn't running
 	var walk waitingWalk
 	for ctx.Err() == nil {
-		if state := r.gate.state.Load(); !state.paused && !state.allDiverted {
-			r.faults.persist(ctx, "receive dead letters", func(ctx context.Context) error {
+		if state := r.gate.state.Load(); !state.paused && !state.allDiverted && !r.isHeld() {
+			r.faults.persist(ctx, "look for due messages", func(ctx context.Context) error {
 				return cmp.Or(r.findDue(ctx), r.findWaiting(ctx, &walk))
 			})
 		}

@@ -32,8 +32,9 @@ type runner struct {
 	expiries *expiries
 	counts   *counts
 
-	seats   *semaphore.Weighted // one for each handler that may run
-	running atomic.Int64
+	seats    *semaphore.Weighted // one for each handler that may run
+	running  atomic.Int64
+	handlers goroutines
 }
 
 // result is what a try came to.
@@ -70,7 +71,7 @@ func (r *runner) try(j *job, t terms) result {
 		j.quarantine(outbox.ReasonUnknownType)
 	}
 	if j.isQuarantined() {
-		r.stand(t)
+		r.releaseSeat(t)
 		return setBack
 	}
 	for isTrial := false; ; {
@@ -81,10 +82,10 @@ func (r *runner) try(j *job, t terms) result {
 		// The look comes after the wait for a seat, in which a breaker may have opened.
 		entry, refusal := r.gate.look(j.route)
 		if entry == enter || entry == enterAsTrial && isTrial {
-			defer r.stand(t)
+			defer r.releaseSeat(t)
 			return r.attempt(j, t)
 		}
-		r.stand(t)
+		r.releaseSeat(t)
 		t.seated = false
 		if entry == divert {
 			if j.label.LastError == "" {
@@ -113,8 +114,8 @@ func (r *runner) seatsFor(t terms) int64 {
 	return 1
 }
 
-// stand gives back the seats of a try, if it has any.
-func (r *runner) stand(t terms) {
+// releaseSeat gives back the seats of a try, if it has any.
+func (r *runner) releaseSeat(t terms) {
 	if t.seated {
 		r.seats.Release(r.seatsFor(t))
 	}
@@ -141,7 +142,7 @@ func (r *runner) attempt(j *job, t terms) result {
 	a := &circuit.Attempt{ID: j.ID, Type: j.Type, Repeat: j.hasFailed() || t.uncounted}
 	e := observe.Handling{Subscription: r.cfg.Name, Message: j.Message, Retry: j.hasFailed() || j.label.Reason == outbox.ReasonPutOff}
 	ctx, began := r.notifier.StartHandle(t.grace, e), time.Now()
-	e.Err = r.call(ctx, j, a)
+	e.Err = r.call(ctx, t.stop, j, a)
 	e.Took = time.Since(began)
 	defer func() { r.notifier.Handled(ctx, e) }()
 

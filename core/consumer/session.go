@@ -13,7 +13,10 @@ import (
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
-const extendEvery = 250 * time.Millisecond
+const (
+	extendEvery = 250 * time.Millisecond
+	gatherFor   = 2 * time.Millisecond
+)
 
 // feed is a source that a consumer reads: its own, or that of its dead letters in a broker.
 type feed struct {
@@ -69,10 +72,11 @@ type session struct {
 	runCtx, graceCtx context.Context
 
 	// held counts the deliveries that are neither acknowledged nor lost.
-	held    atomic.Int64
-	workers *workers
-	working sync.WaitGroup
-	acks    chan outbox.Receipt
+	held       atomic.Int64
+	workers    *workers
+	working    sync.WaitGroup
+	goroutines goroutines
+	acks       chan outbox.Receipt
 	// freed and arrived are signals, and received is closed once nothing more will arrive.
 	freed, arrived, received chan struct{}
 
@@ -84,7 +88,7 @@ func (p *parts) newSession(f feed, receiving *task) *session {
 	s := &session{
 		cfg: p.cfg, log: p.log, lot: p.lot, routes: p.routes, gate: p.gate, runner: p.runner, parker: p.parker,
 		revisits: p.revisits, faults: p.faults, counts: p.counts, feed: f, receiving: receiving,
-		workers: newWorkers(), acks: make(chan outbox.Receipt, p.cfg.Window),
+		workers: newWorkers(), goroutines: newGoroutines(), acks: make(chan outbox.Receipt, p.cfg.Window),
 		freed: make(chan struct{}, 1), arrived: make(chan struct{}, 1), received: make(chan struct{}),
 	}
 	if p.parker.keepsOrder.Load() { // otherwise no claim could show what was running
@@ -104,8 +108,11 @@ func (s *session) subscribe(ctx context.Context) (err error) {
 	if s.parker.keepsOrder.Load() {
 		opts.Parked, opts.Blocked, opts.Freed = &s.lot, s.revisits.offer, s.revisits.freed
 	}
-	s.local, err = source.Open(ctx, r, opts)
-	s.sub = s.local
+	if s.local, err = source.Open(ctx, r, opts); err == nil {
+		s.sub = s.local
+		s.revisits.topic.Store(s.local)
+		signal(s.revisits.poll)
+	}
 	return err
 }
 
@@ -181,6 +188,9 @@ func (s *session) endedBy(err error) bool {
 // acknowledge sends whatever has finished since its last call, so batches grow with the load.
 func (s *session) acknowledge(ctx context.Context) {
 	for first := range s.acks {
+		if s.hasWorkInHand() {
+			time.Sleep(gatherFor)
+		}
 		receipts := []outbox.Receipt{first}
 		for range len(s.acks) {
 			receipts = append(receipts, <-s.acks)
@@ -193,6 +203,12 @@ func (s *session) acknowledge(ctx context.Context) {
 		})
 		s.free(len(receipts))
 	}
+}
+
+// hasWorkInHand reports whether the handlers have enough to go on with, so that acknowledgements can
+// wait for each other. Messages then arrive in batches too, and share their look for parked ones.
+func (s *session) hasWorkInHand() bool {
+	return !s.runner.hasIdleHandlers() && int(s.held.Load())-len(s.acks) >= s.cfg.Window*3/4
 }
 
 func (s *session) extend(ctx context.Context) {

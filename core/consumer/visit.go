@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/outfuse/outfuse/core/internal/parking"
@@ -21,6 +22,8 @@ type visitor struct {
 	parker   *parker
 	faults   *faults
 	revisits *revisits
+	// claimTime is shared by its claims.
+	claimTime atomic.Int64
 }
 
 // visit handles a message that was found to be due or, if that is in a chain, what is ready at the
@@ -29,7 +32,7 @@ func (v *visitor) visit(stop, grace context.Context, found outbox.Shelved) {
 	for range perVisit {
 		var m *outbox.Shelved
 		read := func(ctx context.Context) (err error) { m, err = v.next(ctx, &found); return err }
-		if stop.Err() != nil || !v.faults.persist(stop, lookForParked, func(ctx context.Context) error { return v.parker.inTurn(ctx, read) }) {
+		if stop.Err() != nil || v.revisits.isHeld() || !v.faults.persist(stop, lookForParked, func(ctx context.Context) error { return v.parker.inTurn(ctx, read) }) {
 			break
 		}
 		if m == nil {
@@ -39,7 +42,9 @@ func (v *visitor) visit(stop, grace context.Context, found outbox.Shelved) {
 		if !v.revisits.isReady(m) || found.Chain == "" && m.State == outbox.Quarantined {
 			return
 		}
-		if !v.handle(m, terms{stop: stop, grace: grace}) && m.State != outbox.Waiting || found.Chain == "" {
+		// One that was waiting has no due time by which to be found again, so the visit must see it through.
+		keyGoesOn := v.handle(m, terms{stop: stop, grace: grace})
+		if found.Chain == "" || !keyGoesOn && m.State != outbox.Waiting {
 			return
 		}
 	}
@@ -91,13 +96,13 @@ func (v *visitor) handle(m *outbox.Shelved, t terms) (keyGoesOn bool) {
 		before = parking.Fingerprint(v.cfg.Name, &m.Message)
 	}
 	j.identify(v.cfg, v.routes, reidentify)
-	j.last, j.redelivered = v.revisits.lastFault(j), true
+	j.last, j.redelivered = v.revisits.lastFailure(j), true
 	j.label.State, j.label.Due = outbox.Dead, time.Now()
 	if reidentify && j.unknown == nil && parking.Fingerprint(v.cfg.Name, &j.Message) != before {
 		return v.rewrite(t, m.Slot, j)
 	}
 
-	c := newClaim(v.lot.Shelf, v.faults, v.cfg.Grace, m.Slot)
+	c := &claim{shelf: v.lot.Shelf, faults: v.faults, grace: v.cfg.Grace, writeTime: &v.claimTime, slot: m.Slot, lost: make(chan struct{})}
 	t.alone, j.lost = v.runner.judge.chargeCrash(j), c.lost
 	t.claim = func() bool { return c.take(t.stop, j.label, t.alone) }
 	result := v.runner.try(j, t)
@@ -107,7 +112,7 @@ func (v *visitor) handle(m *outbox.Shelved, t terms) (keyGoesOn bool) {
 	case j.isLost():
 		return false
 	case result == handled:
-		return v.write(t.stop, "acknowledge dead letters", func(ctx context.Context) error {
+		return v.write(t.stop, "delete a parked message", func(ctx context.Context) error {
 			_, err := v.lot.Shelf.Discard(ctx, outbox.SlotsRequest{Slots: []outbox.Slot{slot}})
 			return err
 		})

@@ -65,7 +65,7 @@ func (w *worker) run() {
 		d, urgent := s.workers.first(w)
 		switch {
 		case d == nil:
-			w.stand()
+			w.releaseSeat()
 			return
 		case d.isLost():
 			s.drop(w)
@@ -75,7 +75,7 @@ func (w *worker) run() {
 			}
 		case s.ctx.Err() != nil:
 			// During a stop, an urgent delivery may still arrive behind this one.
-			w.stand()
+			w.releaseSeat()
 			select {
 			case <-w.nudge:
 			case <-s.received:
@@ -93,15 +93,15 @@ func (w *worker) run() {
 	}
 }
 
-// stand gives back the handler's seat with which the worker was started, if it has had no use for it.
-func (w *worker) stand() {
-	w.session.runner.stand(terms{seated: w.seated})
+// releaseSeat gives back the handler's seat with which the worker was started, if it has had no use for it.
+func (w *worker) releaseSeat() {
+	w.session.runner.releaseSeat(terms{seated: w.seated})
 	w.seated = false
 }
 
 // await returns when the signal comes, when the time is up unless that is 0, or when the worker has cause to look up.
 func (w *worker) await(d *delivery, signal <-chan struct{}, limit time.Duration) {
-	w.stand()
+	w.releaseSeat()
 	var timeUp <-chan time.Time
 	if limit > 0 {
 		timeUp = time.After(limit)
@@ -124,8 +124,8 @@ func (w *worker) handle(d *delivery) {
 		defer w.stalled.Store(nil)
 	}
 	mustYield := w.mustYield.Swap(false) && canYield
-	switch wait := min(time.Until(d.label.Due), max(time.Hour, s.cfg.MaxRetryDelay)); {
-	case d.unknown != nil && !mustYield && !s.gate.flows(nil):
+	switch wait := time.Until(d.label.Due); {
+	case d.unknown != nil && !mustYield && !s.gate.isUnpaused(nil):
 		w.await(d, nil, lookEvery) // it needs no handler, but a pause must stop quarantines too
 		return
 	case mustYield && d.unknown == nil:
@@ -156,7 +156,7 @@ func (w *worker) handle(d *delivery) {
 // don't outlast. In a pause everything waits, and stays where it is.
 func (w *worker) waitsLong(d *delivery) bool {
 	s := w.session
-	return (d.label.Reason == outbox.ReasonCircuitOpen || time.Until(d.label.Due) > s.cfg.RetryDelay) && s.gate.flows(d.route)
+	return (d.label.Reason == outbox.ReasonCircuitOpen || time.Until(d.label.Due) > s.cfg.RetryDelay) && s.gate.isUnpaused(d.route)
 }
 
 // mayPark reports whether a message that has had a setback can wait for its retry elsewhere.
@@ -178,12 +178,12 @@ func (w *worker) mayPark(d *delivery, inTheWay bool) bool {
 // park parks the worker's first delivery. cause is the message for whose sake that is done, if any.
 func (w *worker) park(d *delivery, cause *job) bool {
 	s := w.session
-	w.stand()
+	w.releaseSeat()
 	if s.cfg.DeadLetters != nil && !d.isQuarantined() {
 		s.revisits.remember(&d.job) // a broker may deliver the letter before it has confirmed it
 	}
 	// It doesn't give up when only the subscription ends: subscribing again would use up another delivery.
-	label, parked, refused := s.parker.park(s.runCtx, s.graceCtx, &d.job)
+	label, parked, refused := s.parker.park(s.runCtx, s.graceCtx, s.ctx, &d.job)
 	if refused {
 		d.refusedUntil = time.Now().Add(refusedFor)
 	}
@@ -193,7 +193,7 @@ func (w *worker) park(d *delivery, cause *job) bool {
 	if !s.feed.letters || d.isQuarantined() {
 		s.parker.announce(s.handlerCtx, &d.job, label)
 	}
-	if !s.feed.letters && cause != nil && s.gate.admits(cause.route) {
+	if !s.feed.letters && cause != nil && s.gate.allClosed(cause.route) {
 		s.parker.countFruitless(cause.label)
 	}
 	s.revisits.expect(&d.job, label)
@@ -220,14 +220,15 @@ func (d *delivery) reasonOr(reason outbox.Reason) outbox.Reason {
 }
 
 // followChain deals with a delivery whose key has parked messages. While those are being handled it
-// waits for them, or a busy key would never catch up. If they are going nowhere, it parks behind them.
+// waits for them, or a busy key would never catch up. If they are going nowhere, or other keys have
+// needed its room for a while, it parks behind them.
 func (w *worker) followChain(d *delivery) {
 	s := w.session
-	w.stand()
+	w.releaseSeat()
 	w.stalled.Store(d)
 	defer w.stalled.Store(nil)
 	var firstID string
-	var firstSince time.Time
+	began, firstSince := time.Now(), time.Time{}
 	for wait := firstLook; ; wait = min(2*wait, stalledAfter/2) {
 		if _, urgent := s.workers.first(w); urgent && !d.unparkable() || d.isLost() || s.ctx.Err() != nil {
 			return
@@ -249,7 +250,8 @@ func (w *worker) followChain(d *delivery) {
 		s.revisits.offer(first)
 		isRunning := first.Reason == outbox.ReasonRunning || first.Reason == outbox.ReasonRunningAlone
 		isStuck := !s.revisits.isReady(first) && !isRunning || time.Since(firstSince) >= stalledAfter
-		if mustYield := w.mustYield.Swap(false); isStuck && !d.unparkable() && (mustYield || s.gate.flows(d.route)) {
+		yields := w.mustYield.Swap(false) && (isStuck || time.Since(began) >= stalledAfter)
+		if !d.unparkable() && (yields || isStuck && s.gate.isUnpaused(d.route)) {
 			w.parkBehind(&job{label: first.Label, route: s.routes.find(first.Type)})
 			return
 		}

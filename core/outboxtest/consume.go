@@ -32,9 +32,11 @@ func (o *Outbox) Consume(tb testing.TB, consumers ...*consumer.Consumer) (handle
 				if !d.Parked {
 					o.destination.consumed(d.Entry)
 				}
-				if d.Label.State == "" {
+				switch {
+				case d.Skipped:
+				case d.Label.State == "":
 					handled = append(handled, d.Message)
-				} else {
+				default:
 					tb.Logf("outboxtest: %s: message %q is %s (%s): %s", c.Name(), d.ID, d.Label.State, d.Label.Reason, d.Label.LastError)
 				}
 			}

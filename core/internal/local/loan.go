@@ -16,9 +16,10 @@ type Loan struct {
 	lentAt  time.Time
 	lost    chan struct{}
 
-	// taking is set while the handler's own transaction may have deleted it, and taken once that is sure.
-	taking, taken atomic.Bool
-	parked        atomic.Bool
+	// mayBeDeleted is set while the handler's own transaction may have deleted it, and deleted once that is sure.
+	mayBeDeleted, deleted atomic.Bool
+	// mayBeParked is set if it may have left the queue unhandled, so that its key must not simply go on.
+	mayBeParked atomic.Bool
 }
 
 // Lend returns a loan of one of the topic's messages.
@@ -26,24 +27,25 @@ func (s Source) Lend(e outbox.Entry) *Loan {
 	return &Loan{store: s.Store, pending: outbox.Pending{Topic: s.Topic, Handle: e.Handle()}, lentAt: time.Now(), lost: make(chan struct{})}
 }
 
-// Take returns the message for an inbox's transaction to delete. That is nil if the inbox is another
-// store, or if an earlier transaction may have deleted it already. Call Taken if the result is known.
-func (l *Loan) Take(inbox any) *outbox.Pending {
-	if l == nil || !reflect.ValueOf(inbox).Comparable() || inbox != any(l.store) || l.taking.Swap(true) {
+// BeginDelete returns the message for an inbox's transaction to delete. That is nil if the inbox is another
+// store, or if an earlier transaction may have deleted it already. Tell the result, if that is known.
+func (l *Loan) BeginDelete(inbox any) *outbox.Pending {
+	if l == nil || !reflect.ValueOf(inbox).Comparable() || inbox != any(l.store) || l.mayBeDeleted.Swap(true) {
 		return nil
 	}
 	return &l.pending
 }
 
-// Taken tells whether the transaction that had the message from Take has committed.
-func (l *Loan) Taken(committed bool) {
-	l.taken.Store(committed)
-	l.taking.Store(committed)
-}
+// Deleted says that the transaction has committed.
+func (l *Loan) Deleted() { l.deleted.Store(true) }
 
-// Parked says, before the acknowledgement, that the message was parked and not handled.
+// RolledBack says that it hasn't.
+func (l *Loan) RolledBack() { l.mayBeDeleted.Store(false) }
+
+// Parked says, before the acknowledgement, that the message was parked and not handled, or may have been.
+// Its key is then read again, and checked for parked messages.
 func (l *Loan) Parked() {
 	if l != nil {
-		l.parked.Store(true)
+		l.mayBeParked.Store(true)
 	}
 }

@@ -95,12 +95,12 @@ func (s *stock) settle(receipts []outbox.Receipt) {
 		}
 		delete(s.loans, r)
 		h := loan.pending.Handle
-		if loan.taken.Load() {
+		if loan.deleted.Load() {
 			s.deleted[h] = true
 		} else {
 			s.undeleted[h] = true
 		}
-		if g := h.Group(); loan.parked.Load() {
+		if g := h.Group(); loan.mayBeParked.Load() {
 			s.window.Fail(g)
 			s.parked[g], s.drained[g] = true, true
 		} else if s.window.Confirm(g) {
@@ -177,6 +177,12 @@ func (s *stock) stop(stopped bool) (changed bool) {
 	defer s.mu.Unlock()
 	changed, s.stopped = s.stopped != stopped, stopped
 	return changed
+}
+
+func (s *stock) isStopped() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stopped
 }
 
 // levels is how much there is in stock.

@@ -70,6 +70,7 @@ func (s Source) Open(ctx context.Context, r outbox.SubscribeRequest, opts Option
 	}
 	keys, _ := s.Store.(outbox.KeyReader)
 	sub.reader = &reader{source: s, keys: keys, opts: opts, stock: sub.stock, want: r.Window}
+	sub.heedBreaker()
 	sub.start(context.WithoutCancel(ctx))
 	return sub, nil
 }
@@ -91,6 +92,9 @@ func (s *Subscription) start(ctx context.Context) {
 
 // Loan returns the message behind a receipt, or nil if that has been lost.
 func (s *Subscription) Loan(r outbox.Receipt) *Loan { return s.stock.loan(r) }
+
+// Stopped reports whether an operator has held or tripped the topic.
+func (s *Subscription) Stopped() bool { return s.stock.isStopped() }
 
 // Receive implements [outbox.Subscription]. It lends one message of a key at a time.
 func (s *Subscription) Receive(ctx context.Context, limit int) ([]outbox.Delivery, error) {
@@ -198,7 +202,7 @@ func (s *Subscription) recallGone(ctx context.Context) error {
 			delete(gone, h)
 		}
 	}
-	s.stock.recall(func(l *Loan) bool { return gone[l.pending.Handle] && !l.taking.Load() })
+	s.stock.recall(func(l *Loan) bool { return gone[l.pending.Handle] && !l.mayBeDeleted.Load() })
 	return nil
 }
 

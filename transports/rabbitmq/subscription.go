@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -123,10 +124,11 @@ func (s *subscription) Ack(ctx context.Context, receipts []outbox.Receipt) error
 	case <-ctx.Done():
 		return fmt.Errorf("rabbitmq: %w", s.conn.unanswered(ctx))
 	}
-	tags, written := s.release(receipts), make(chan error, 1)
+	through, others := s.release(receipts)
+	written := make(chan error, 1)
 	go func() {
 		defer func() { <-s.turn }()
-		written <- s.write(tags)
+		written <- s.write(through, others)
 	}()
 	select {
 	case err := <-written:
@@ -139,21 +141,38 @@ func (s *subscription) Ack(ctx context.Context, receipts []outbox.Receipt) error
 	}
 }
 
-func (s *subscription) release(receipts []outbox.Receipt) (tags []uint64) {
+// release forgets deliveries. One acknowledgement of the tag through, unless that is 0, covers all of
+// them that came before the oldest that is still held. The others need one each.
+func (s *subscription) release(receipts []outbox.Receipt) (through uint64, others []uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, receipt := range receipts {
 		if s.held[receipt] {
 			delete(s.held, receipt)
-			tags = append(tags, uint64(receipt))
+			others = append(others, uint64(receipt))
 		}
 	}
-	return tags
+	if len(others) < 2 {
+		return 0, others
+	}
+	oldestHeld := uint64(math.MaxUint64)
+	for receipt := range s.held {
+		oldestHeld = min(oldestHeld, uint64(receipt))
+	}
+	slices.Sort(others)
+	covered, _ := slices.BinarySearch(others, oldestHeld)
+	if covered == 0 {
+		return 0, others
+	}
+	return others[covered-1], others[covered:]
 }
 
-func (s *subscription) write(tags []uint64) error {
-	for _, tag := range tags {
-		if err := s.channel.Ack(tag, false); err != nil {
+func (s *subscription) write(through uint64, others []uint64) error {
+	if through != 0 {
+		others = append([]uint64{through}, others...)
+	}
+	for _, tag := range others {
+		if err := s.channel.Ack(tag, tag == through); err != nil {
 			s.conn.abort() // the rest can't be tried again, so the broker must take them back
 			return err
 		}

@@ -114,8 +114,9 @@ type Dialect struct {
 	// An inbox entry's pending message is deleted by Ack, before the effect, unless one of the next two is set.
 	//
 	// RecordAndTake records the entry and deletes the message in one statement. That affects one row if
-	// it has done both, and otherwise none.
+	// it has done both. Otherwise it affects none, or fails with an error that WasRecorded knows.
 	RecordAndTake func(outbox.InboxEntry) Statement
+	WasRecorded   func(error) bool
 	// TakeLast deletes the message after the effect, and selects how many it has deleted. It is for a
 	// database in which a deleted row makes reads of the head wait until its transaction ends.
 	TakeLast func(outbox.Pending) Statement

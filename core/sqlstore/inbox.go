@@ -57,7 +57,7 @@ func OnceSQL(ctx context.Context, inbox outbox.Inbox[Tx], e outbox.InboxEntry, e
 func (s *Store[T]) tryOnce(ctx context.Context, e outbox.InboxEntry, effect func(context.Context, T) error) (committed bool, err error) {
 	d := &s.cfg.Dialect
 	tx, affected, err := s.beginWith(ctx, s.render(s.record(e)))
-	if err != nil && d.Duplicate != nil && d.Duplicate(err) {
+	if err != nil && (d.Duplicate != nil && d.Duplicate(err) || d.WasRecorded != nil && d.WasRecorded(err)) {
 		return false, nil
 	} else if err != nil {
 		return false, fmt.Errorf("record in the inbox: %w", s.explain(err))

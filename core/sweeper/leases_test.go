@@ -147,7 +147,7 @@ func TestIdleCostDoesNotGrowWithTheTopicsSeen(t *testing.T) {
 		wait(10 * time.Second)
 		r.wantWhole("499")
 		calls.Store(0)
-		if wait(time.Minute); calls.Load() > 6*60 {
+		if wait(time.Minute); calls.Load() > 5*60 {
 			t.Errorf("an idle minute took %d calls", calls.Load())
 		}
 		wait(5 * time.Minute) // for its traffic to be forgotten

@@ -122,10 +122,17 @@ func (d *dispatcher) acquireStep(c *caller) *step {
 		}
 	}
 	var got holding
-	known := d.tenure.version
+	known, calledAt := d.tenure.version, c.lastActive
 	return &step{
 		ctx: c.life.work, need: usage{store: 1},
-		do: func(ctx context.Context) (err error) { got, err = d.reader.acquire(ctx, known, insist); return err },
+		do: func(ctx context.Context) (err error) {
+			// A consumer may have reserved the topic just before its first message was added.
+			if err := d.reservations.refreshSince(ctx, calledAt); err != nil || d.reservations.has(d.topic) {
+				return err
+			}
+			got, err = d.reader.acquire(ctx, known, insist)
+			return err
+		},
 		then: func(err error) {
 			switch {
 			case err != nil:

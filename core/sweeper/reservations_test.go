@@ -120,3 +120,14 @@ func TestNothingIsSentUntilTheReservedTopicsAreKnown(t *testing.T) {
 		r.wantWhole("orders")
 	})
 }
+
+func TestATopicThatIsReservedJustBeforeItsFirstMessageIsLeftAlone(t *testing.T) {
+	virtually(t, func(_ *testing.T, r *rig) {
+		r.run(r.sweeper(sweeper.Config{}))
+		wait(1500 * time.Millisecond)
+		r.reserve("jobs")
+		r.add("jobs", 1, 0) // whose hint comes before the next sweep
+		wait(time.Minute)
+		r.wantArrived("jobs", 0)
+	})
+}

@@ -20,8 +20,11 @@ func (s *Sweeper) survey(ctx context.Context) (mine, unroutable []string, err er
 		return nil, nil, fmt.Errorf("list topics: %w", err)
 	}
 	// This comes second, so that a topic which was reserved before its first message is never taken for ours.
-	if err := s.reservations.refresh(ctx); err != nil {
-		return nil, nil, err
+	// An idle sweeper saves the query, since a dispatcher asks for itself before it takes a lease.
+	if len(topics) > 0 || s.topics.anyInUse() || len(s.breakers.Tripped()) > 0 {
+		if err := s.reservations.refresh(ctx); err != nil {
+			return nil, nil, err
+		}
 	}
 	for _, name := range topics {
 		switch {

@@ -66,7 +66,7 @@ func New(store Store, publisher outbox.Publisher, cfg Config) (*Sweeper, error) 
 	s := &Sweeper{
 		store: store, publisher: publisher, cfg: cfg, breakers: breakers, breakersElsewhere: breakersElsewhere,
 		faults: faultLog{logger: cfg.Logger}, reporter: reporter, notifier: notifier,
-		reservations: reservations{store: store},
+		reservations: reservations{store: store, turn: make(chan struct{}, 1)},
 		capacity:     newCapacity(cfg),
 		quota:        quota{perSweep: cfg.MaxPerSweep},
 		topics:       topics{byName: make(map[string]*topic)},

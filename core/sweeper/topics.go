@@ -77,3 +77,15 @@ func (ts *topics) anyUnused() bool {
 	}
 	return false
 }
+
+// anyInUse reports whether a dispatcher has a caller.
+func (ts *topics) anyInUse() bool {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for _, t := range ts.byName {
+		if t.users > 0 {
+			return true
+		}
+	}
+	return false
+}

@@ -65,6 +65,7 @@ func dialect(cfg Config, marks *marks, plans *keptPlans) sqlstore.Dialect {
 
 		Parking:       parking(plans),
 		RecordAndTake: func(e outbox.InboxEntry) sqlstore.Statement { return plans.keep(recordAndTake(e)) },
+		WasRecorded:   func(err error) bool { return code(err) == uniqueViolation },
 		// A savepoint needs a live transaction. With no write after it, it takes no transaction id.
 		AfterEffect: "SAVEPOINT outfuse_inbox", ExpireInbox: expireInbox,
 	}

@@ -10,12 +10,13 @@ import (
 	"github.com/outfuse/outfuse/core/sqlstore"
 )
 
-// recordAndTake deletes the message only if the entry is new. If the message has gone, the entry is
-// rolled back with the transaction.
+// recordAndTake records the entry only if it has deleted the message, which settles a race between two
+// consumers. So the entry exists only if the application has added one id twice. That is rare enough
+// to be an error, and ON CONFLICT would cost every message a twentieth of its time.
 func recordAndTake(e outbox.InboxEntry) sqlstore.Statement {
 	return sqlstore.NewStatement(`
-WITH recorded AS (INSERT INTO {inbox} (subscription, id, expires) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING true)
-DELETE FROM {messages} WHERE topic = $4 AND lane = 0 AND position = $5 AND id = $6 AND EXISTS (SELECT FROM recorded)`,
+WITH taken AS (DELETE FROM {messages} WHERE topic = $4 AND lane = 0 AND position = $5 AND id = $6 RETURNING true)
+INSERT INTO {inbox} (subscription, id, expires) SELECT $1, $2, $3 FROM taken`,
 		e.Subscription, e.ID, e.Expires, e.Pending.Topic, e.Pending.Handle.Position, e.Pending.Handle.ID)
 }
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/outfuse/outfuse/core/internal/parking"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -75,7 +76,7 @@ func (f Filter) spares(m outbox.Shelved) bool {
 	if isNamed := len(f.States) > 0 || f.ID != "" || f.ShelfID != ""; f.dropping && willBeRetried && !isNamed {
 		return true
 	}
-	isRunning := willBeRetried && (m.Reason == outbox.ReasonRunning || m.Reason == outbox.ReasonRunningAlone)
+	isRunning := willBeRetried && parking.IsRunning(m.Label)
 	if f.replaying && (m.State == outbox.Waiting || isRunning) {
 		return true
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/outfuse/outfuse/core/internal/waits"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -71,7 +72,7 @@ func (c *claim) keep(stop context.Context) {
 }
 
 func (c *claim) renew(stop context.Context) error {
-	ctx, end := withGrace(stop, c.grace)
+	ctx, end := waits.Outlive(stop, c.grace)
 	defer end()
 	return bounded(ctx, c.write)
 }

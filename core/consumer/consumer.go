@@ -246,22 +246,3 @@ func bounded(ctx context.Context, f func(context.Context) error) error {
 	defer cancel()
 	return failure.Catch(func() error { return f(ctx) })
 }
-
-// withGrace returns a context that ends some time after ctx does.
-func withGrace(ctx context.Context, grace time.Duration) (_ context.Context, end func()) {
-	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		sleep(lasting, grace)
-		cancel()
-	})
-	return lasting, func() { stop(); cancel() }
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

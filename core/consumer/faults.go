@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/outfuse/outfuse/core/internal/waits"
 )
 
 const (
@@ -99,7 +101,7 @@ func (f *faults) persist(ctx context.Context, what string, try func(context.Cont
 			t.worked()
 			return true
 		}
-		if ctx.Err() != nil || !sleep(ctx, t.failed(err)) {
+		if ctx.Err() != nil || !waits.Sleep(ctx, t.failed(err)) {
 			t.abandon()
 			return false
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/guard"
 	"github.com/outfuse/outfuse/core/internal/circuit"
+	"github.com/outfuse/outfuse/core/internal/waits"
 )
 
 // gate is where a subscription's messages wait for its breakers, and where one is picked as a trial.
@@ -162,7 +163,7 @@ func (g *gate) endTrial() {
 
 // watch reviews the breakers until ctx ends.
 func (g *gate) watch(ctx context.Context) {
-	for sleep(ctx, lookEvery) {
+	for waits.Sleep(ctx, lookEvery) {
 		g.review()
 	}
 	for _, r := range g.routes.list() {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/internal/failure"
+	"github.com/outfuse/outfuse/core/internal/waits"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -46,7 +47,7 @@ func (s *session) receive(ctx context.Context) {
 		case ctx.Err() != nil, s.endedBy(err):
 			return
 		default:
-			sleep(ctx, s.receiving.failed(err))
+			waits.Sleep(ctx, s.receiving.failed(err))
 		}
 	}
 }
@@ -95,7 +96,7 @@ func (s *session) take(deliveries []outbox.Delivery) {
 	s.mu.Lock()
 	s.unchecked = append(s.unchecked, b)
 	s.mu.Unlock()
-	signal(s.arrived)
+	waits.Signal(s.arrived)
 }
 
 // open makes a job of a delivery, and says what it must keep its order with.
@@ -214,7 +215,7 @@ func (s *session) startWorker(w *worker) {
 func (s *session) keepRoom() {
 	var allowance int
 	var renewAt time.Time
-	for sleep(s.ctx, lookEvery) {
+	for waits.Sleep(s.ctx, lookEvery) {
 		if int(s.held.Load()) < s.cfg.Window || !s.runner.hasIdleHandlers() {
 			continue
 		}
@@ -236,7 +237,7 @@ func (s *session) keepRoom() {
 				s.counts.fruitless.Add(int64(n))
 			}
 			w.mustYield.Store(true)
-			signal(w.nudge)
+			waits.Signal(w.nudge)
 		}
 	}
 }
@@ -251,6 +252,6 @@ func (s *session) finishRescues() {
 		return
 	}
 	for s.workers.sinceUrgent() < sendTime && s.graceCtx.Err() == nil {
-		sleep(s.graceCtx, lookEvery)
+		waits.Sleep(s.graceCtx, lookEvery)
 	}
 }

@@ -98,11 +98,3 @@ func isClosed(c <-chan struct{}) bool {
 		return false
 	}
 }
-
-// signal wakes whoever waits on c, which has room for one, now or when it next does.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/outfuse/outfuse/core/internal/local"
 	"github.com/outfuse/outfuse/core/internal/parking"
+	"github.com/outfuse/outfuse/core/internal/waits"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -65,9 +66,9 @@ func (r *revisits) expect(j *job, l outbox.Label) {
 		return
 	}
 	if wait := time.Until(l.Due); wait <= 0 {
-		signal(r.poll)
+		waits.Signal(r.poll)
 	} else if wait < time.Second || j.last != nil && !j.last.settled {
-		time.AfterFunc(wait+time.Millisecond, func() { signal(r.poll) }) // a store may round the time up
+		time.AfterFunc(wait+time.Millisecond, func() { waits.Signal(r.poll) }) // a store may round the time up
 	}
 	if r.cfg.DeadLetters == nil {
 		r.remember(j)
@@ -156,14 +157,14 @@ func (r *revisits) end(name string) (again bool) {
 	}
 	if delete(r.visiting, name); r.backlog && len(r.visiting) <= r.cfg.Window/2 {
 		r.backlog = false
-		signal(r.poll)
+		waits.Signal(r.poll)
 	}
 	return false
 }
 
 // run looks for parked messages until ctx ends, and then waits for its visits.
 func (r *revisits) run(ctx context.Context) {
-	grace, endGrace := withGrace(ctx, r.cfg.Grace)
+	grace, endGrace := waits.Outlive(ctx, r.cfg.Grace)
 	defer endGrace()
 	r.setContexts(ctx, grace)
 	defer r.visits.Wait()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/outfuse/outfuse/core/internal/local"
 	"github.com/outfuse/outfuse/core/internal/parking"
+	"github.com/outfuse/outfuse/core/internal/waits"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -32,7 +33,7 @@ func (p *parts) serve(ctx context.Context, f feed) {
 	defer receiving.abandon()
 	for ctx.Err() == nil {
 		if p.gate.state.Load().paused {
-			sleep(ctx, lookEvery)
+			waits.Sleep(ctx, lookEvery)
 			continue
 		}
 		s := p.newSession(f, receiving)
@@ -41,7 +42,7 @@ func (p *parts) serve(ctx context.Context, f feed) {
 			err = s.run(ctx)
 		}
 		if ctx.Err() == nil {
-			sleep(ctx, receiving.failed(err))
+			waits.Sleep(ctx, receiving.failed(err))
 		}
 	}
 }
@@ -111,7 +112,7 @@ func (s *session) subscribe(ctx context.Context) (err error) {
 	if s.local, err = source.Open(ctx, r, opts); err == nil {
 		s.sub = s.local
 		s.revisits.topic.Store(s.local)
-		signal(s.revisits.poll)
+		waits.Signal(s.revisits.poll)
 	}
 	return err
 }
@@ -121,10 +122,10 @@ func (s *session) run(ctx context.Context) error {
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
 	var endHandlers, endGrace func()
-	s.handlerCtx, endHandlers = withGrace(s.ctx, s.cfg.Grace)
+	s.handlerCtx, endHandlers = waits.Outlive(s.ctx, s.cfg.Grace)
 	defer endHandlers()
 	s.runCtx = ctx
-	s.graceCtx, endGrace = withGrace(ctx, s.cfg.Grace)
+	s.graceCtx, endGrace = waits.Outlive(ctx, s.cfg.Grace)
 	defer endGrace()
 
 	// Handlers that finish during a stop still need their deadlines and acknowledgements.
@@ -173,7 +174,7 @@ func (s *session) drop(w *worker) {
 
 func (s *session) free(n int) {
 	s.held.Add(-int64(n))
-	signal(s.freed)
+	waits.Signal(s.freed)
 }
 
 // endedBy ends the session if err says that the subscription is over.
@@ -214,14 +215,14 @@ func (s *session) hasWorkInHand() bool {
 func (s *session) extend(ctx context.Context) {
 	extending := s.faults.newTask("keep hold of " + s.feed.name)
 	defer extending.abandon()
-	for sleep(ctx, extendEvery) {
+	for waits.Sleep(ctx, extendEvery) {
 		switch err := bounded(ctx, s.sub.Extend); {
 		case err == nil:
 			extending.worked()
 		case ctx.Err() != nil, s.endedBy(err):
 			return
 		default:
-			sleep(ctx, min(extending.failed(err), time.Second))
+			waits.Sleep(ctx, min(extending.failed(err), time.Second))
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/internal/parking"
+	"github.com/outfuse/outfuse/core/internal/waits"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -36,7 +37,7 @@ func (v *visitor) visit(stop, grace context.Context, found outbox.Shelved) {
 			break
 		}
 		if m == nil {
-			signal(v.revisits.freed)
+			waits.Signal(v.revisits.freed)
 			return
 		}
 		if !v.revisits.isReady(m) || found.Chain == "" && m.State == outbox.Quarantined {
@@ -50,7 +51,7 @@ func (v *visitor) visit(stop, grace context.Context, found outbox.Shelved) {
 	}
 	if found.Chain != "" {
 		v.write(stop, parkAMessage, func(ctx context.Context) error { return v.lot.Wake(ctx, found.Chain) })
-		signal(v.revisits.poll)
+		waits.Signal(v.revisits.poll)
 	}
 }
 
@@ -77,7 +78,7 @@ func (v *visitor) next(ctx context.Context, found *outbox.Shelved) (*outbox.Shel
 // its one, and a claim that is left behind looks like a crash.
 func (v *visitor) write(stop context.Context, what string, f func(context.Context) error) bool {
 	return v.faults.persist(stop, what, func(context.Context) error {
-		ctx, end := withGrace(stop, v.cfg.Grace)
+		ctx, end := waits.Outlive(stop, v.cfg.Grace)
 		defer end()
 		return v.parker.inTurn(ctx, f)
 	})
@@ -148,6 +149,6 @@ func (v *visitor) rewrite(t terms, slot outbox.Slot, j *job) bool {
 	if j.label.Chain == "" {
 		j.label.Chain = v.parker.chainOf(j.Topic, j.Key)
 	}
-	defer signal(v.revisits.poll)
+	defer waits.Signal(v.revisits.poll)
 	return v.write(t.stop, parkAMessage, func(ctx context.Context) error { return v.lot.Rewrite(ctx, slot, j.Message, j.label) })
 }

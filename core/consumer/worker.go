@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/outfuse/outfuse/core/internal/parking"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -248,8 +249,7 @@ func (w *worker) followChain(d *delivery) {
 			firstID, firstSince = first.ShelfID, time.Now()
 		}
 		s.revisits.offer(first)
-		isRunning := first.Reason == outbox.ReasonRunning || first.Reason == outbox.ReasonRunningAlone
-		isStuck := !s.revisits.isReady(first) && !isRunning || time.Since(firstSince) >= stalledAfter
+		isStuck := !s.revisits.isReady(first) && !parking.IsRunning(first.Label) || time.Since(firstSince) >= stalledAfter
 		yields := w.mustYield.Swap(false) && (isStuck || time.Since(began) >= stalledAfter)
 		if !d.unparkable() && (yields || isStuck && s.gate.isUnpaused(d.route)) {
 			w.parkBehind(&job{label: first.Label, route: s.routes.find(first.Type)})

@@ -3,6 +3,8 @@ package consumer
 import (
 	"sync"
 	"time"
+
+	"github.com/outfuse/outfuse/core/internal/waits"
 )
 
 // orderKey names the messages that are handled one after another. It is zero for one that is in no order.
@@ -40,7 +42,7 @@ func (ws *workers) add(s *session, key orderKey, d *delivery) *worker {
 	if d.urgent {
 		w.urgent++
 		ws.urgent++
-		signal(w.nudge)
+		waits.Signal(w.nudge)
 	}
 	return w
 }

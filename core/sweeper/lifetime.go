@@ -3,6 +3,8 @@ package sweeper
 import (
 	"context"
 	"time"
+
+	"github.com/outfuse/outfuse/core/internal/waits"
 )
 
 const (
@@ -23,19 +25,9 @@ type lifetime struct {
 }
 
 func newLifetime(ctx context.Context, grace time.Duration) (lifetime, context.CancelFunc) {
-	send, endSend := outlive(ctx, grace)
-	settle, endSettle := outlive(ctx, grace+settleTime)
+	send, endSend := waits.Outlive(ctx, grace)
+	settle, endSettle := waits.Outlive(ctx, grace+settleTime)
 	return lifetime{work: ctx, send: send, settle: settle}, func() { endSend(); endSettle() }
-}
-
-// outlive returns a context that ends d after its parent.
-func outlive(parent context.Context, d time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
-	stop := context.AfterFunc(parent, func() {
-		sleep(ctx, d)
-		cancel()
-	})
-	return ctx, func() { stop(); cancel() }
 }
 
 // bounded makes one call to the store. Each has a timeout of its own, since on a busy pool each may wait for long.
@@ -50,15 +42,4 @@ func ask[Q, A any](ctx context.Context, call func(context.Context, Q) (A, error)
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	return call(ctx, q)
-}
-
-// sleep reports whether ctx is still alive after d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	if d > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(d):
-		}
-	}
-	return ctx.Err() == nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/breaker"
+	"github.com/outfuse/outfuse/core/internal/waits"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -27,7 +28,7 @@ func (s *Sweeper) Run(ctx context.Context) error {
 		}
 		s.faults.note(ctx, err)
 		s.pulse.Store(new(time.Now()))
-		if !sleep(ctx, time.Second) {
+		if !waits.Sleep(ctx, time.Second) {
 			return nil
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/outfuse/outfuse/core/internal/pace"
+	"github.com/outfuse/outfuse/core/internal/waits"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -45,9 +46,9 @@ func (s *Subscription) keepStocked(ctx context.Context) {
 			return read(ctx)
 		}) {
 			t.look = true
-			sleep(ctx, tendEvery)
+			waits.Sleep(ctx, tendEvery)
 		}
-		signal(s.stocked)
+		waits.Signal(s.stocked)
 		if len(s.hinted)+len(s.look)+len(s.opts.Freed) > 0 { // or a run of top-ups would keep these waiting
 			s.await(ctx, &t, time.Time{})
 		}

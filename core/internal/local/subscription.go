@@ -14,6 +14,7 @@ import (
 	"github.com/outfuse/outfuse/core/breaker"
 	"github.com/outfuse/outfuse/core/internal/circuit"
 	"github.com/outfuse/outfuse/core/internal/failure"
+	"github.com/outfuse/outfuse/core/internal/waits"
 	"github.com/outfuse/outfuse/core/outbox"
 )
 
@@ -83,7 +84,7 @@ func (s *Subscription) start(ctx context.Context) {
 		s.loops.Go(func() {
 			watcher.Watch(ctx, func(topic string) {
 				if topic == s.source.Topic {
-					signal(s.hinted)
+					waits.Signal(s.hinted)
 				}
 			})
 		})
@@ -100,7 +101,7 @@ func (s *Subscription) Stopped() bool { return s.stock.isStopped() }
 func (s *Subscription) Receive(ctx context.Context, limit int) ([]outbox.Delivery, error) {
 	for ctx.Err() == nil {
 		deliveries := s.stock.lend(limit)
-		if signal(s.changed); len(deliveries) > 0 {
+		if waits.Signal(s.changed); len(deliveries) > 0 {
 			return deliveries, nil
 		}
 		select {
@@ -114,8 +115,8 @@ func (s *Subscription) Receive(ctx context.Context, limit int) ([]outbox.Deliver
 // Ack implements [outbox.Subscription]. The messages are deleted a moment later.
 func (s *Subscription) Ack(_ context.Context, receipts []outbox.Receipt) error {
 	s.stock.settle(receipts)
-	signal(s.stocked)
-	signal(s.changed)
+	waits.Signal(s.stocked)
+	waits.Signal(s.changed)
 	return nil
 }
 
@@ -147,7 +148,7 @@ func (s *Subscription) keepTending(ctx context.Context) {
 			if toServe != serve {
 				serve = toServe
 				s.stock.serve(serve)
-				signal(s.look)
+				waits.Signal(s.look)
 			}
 			s.stock.recall(func(l *Loan) bool { return !own[slotOf(l.pending.Handle.Group())] })
 			if own[0] { // one process is enough
@@ -155,7 +156,7 @@ func (s *Subscription) keepTending(ctx context.Context) {
 			}
 			return cmp.Or(err, s.recallGone(ctx))
 		})
-		if !sleep(ctx, tendEvery) {
+		if !waits.Sleep(ctx, tendEvery) {
 			return
 		}
 	}
@@ -168,8 +169,8 @@ func (s *Subscription) heedBreaker() {
 		call.Answered()
 	}
 	if s.stock.stop(!allowed) {
-		signal(s.stocked)
-		signal(s.look)
+		waits.Signal(s.stocked)
+		waits.Signal(s.look)
 	}
 }
 
@@ -178,7 +179,7 @@ func (s *Subscription) releaseScheduled(ctx context.Context) error {
 	for began := time.Now(); ; {
 		released, err := s.source.releaseScheduled(ctx)
 		if released > 0 {
-			signal(s.look)
+			waits.Signal(s.look)
 		}
 		if err != nil || released < maxRead || time.Since(began) >= tendEvery {
 			return err
@@ -216,21 +217,4 @@ func (s *Subscription) step(ctx context.Context, fault *atomic.Pointer[error], f
 	}
 	fault.Store(nil)
 	return true
-}
-
-// signal wakes whoever waits on c, which has room for one, now or when it next does.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -140,3 +140,8 @@ func (l Lot) Check(ctx context.Context) (keepsChains bool, err error) {
 		}
 	}
 }
+
+// IsRunning reports whether a label is a claim: a handler has its message now, or had it when its process died.
+func IsRunning(l outbox.Label) bool {
+	return l.Reason == outbox.ReasonRunning || l.Reason == outbox.ReasonRunningAlone
+}
